@@ -1,0 +1,52 @@
+"""The data service for PyTorch jobs that run on Horovod."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ClassStratifiedSampler",
+    "Data",
+    "DistributedEvalSampler",
+    "ImageFolder",
+    "ImageTable",
+    "Loader",
+    "PairedFolder",
+    "ShardedSampler",
+    "World",
+    "get_loader",
+    "init",
+    "recipes",
+    "transforms",
+]
+
+# Names load on first use, so that the command line does not wait for torch.
+_HOMES = {
+    "datasets": ("ImageFolder", "ImageTable", "PairedFolder"),
+    "loader": ("Loader",),
+    "recipes": ("Data", "get_loader"),
+    "samplers": ("ClassStratifiedSampler", "DistributedEvalSampler", "ShardedSampler"),
+    "world": ("World", "init"),
+}
+
+if _TYPE_CHECKING:
+    from hvd_data import recipes, transforms
+    from hvd_data.datasets import ImageFolder, ImageTable, PairedFolder
+    from hvd_data.loader import Loader
+    from hvd_data.recipes import Data, get_loader
+    from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
+    from hvd_data.world import World, init
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("elastic", "recipes", "transforms"):
+            return _import_module(f"hvd_data.{name}")
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(_import_module(f"hvd_data.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'hvd_data' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

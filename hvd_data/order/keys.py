@@ -1,0 +1,70 @@
+"""The hash that every order and every random draw comes from."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+Keys = NDArray[np.uint64]
+
+_MASK = (1 << 64) - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+_FIRST_FACTOR = 0xBF58476D1CE4E5B9
+_SECOND_FACTOR = 0x94D049BB133111EB
+
+
+class Purpose(IntEnum):
+    """Keeps the uses of one seed independent of each other."""
+
+    ORDER = 1
+    SAMPLE = 2
+    COLLATE = 3
+    WEIGHTS = 4
+    CLASSES = 5
+    MEMBERS = 6
+    SUBSTITUTE = 7
+    WORKERS = 8
+    SAMPLER = 9
+    RECIPE = 10
+
+
+def derive(*parts: int) -> int:
+    """Hash integers, in order, to one 64-bit key (SplitMix64's finaliser, chained)."""
+    key = 0
+    for part in parts:
+        key = ((key ^ (int(part) & _MASK)) + _GOLDEN) & _MASK
+        key = ((key ^ (key >> 30)) * _FIRST_FACTOR) & _MASK
+        key = ((key ^ (key >> 27)) * _SECOND_FACTOR) & _MASK
+        key ^= key >> 31
+    return key
+
+
+def absorb(keys: Keys | int, parts: Indices | Keys) -> Keys:
+    """One more link of `derive`, over arrays: `absorb(derive(a), [b]) == [derive(a, b)]`."""
+    mixed = (parts.astype(np.uint64) ^ np.asarray(keys, dtype=np.uint64)) + np.uint64(_GOLDEN)
+    mixed ^= mixed >> np.uint64(30)
+    mixed *= np.uint64(_FIRST_FACTOR)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(_SECOND_FACTOR)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def sample_keys(seed: int, epoch: int, positions: Indices, indices: Indices) -> Keys:
+    """The key of each sample's random draws. (n,), (n,) -> (n,)"""
+    return absorb(absorb(derive(Purpose.SAMPLE, seed, epoch), positions), indices)
+
+
+def generator_seeds(keys: Keys) -> NDArray[np.uint32]:
+    """Each key's seeds for Python's, NumPy's and torch's generators. (n,) -> (n, 3)
+
+    They differ because NumPy and torch draw the same numbers from the same seed, and they have
+    32 bits because both ignore or refuse the rest.
+    """
+    return absorb(keys[:, None], np.arange(3, dtype=np.int64)[None, :]).astype(np.uint32)
+
+
+def torch_seeds(keys: Keys) -> NDArray[np.uint32]:
+    """What torch's generator is seeded with before each sample is read. (n,) -> (n,)"""
+    return np.ascontiguousarray(generator_seeds(keys)[:, 2])
