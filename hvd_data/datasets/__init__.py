@@ -1,0 +1,20 @@
+"""Finding image files and their labels, and decoding them."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__all__ = ["ImageFolder", "ImageTable", "PairedFolder"]
+
+# The datasets load on first use: the scanner, the decoder and the table reader need no torch.
+_HOMES = {"ImageFolder": "folder", "ImageTable": "table", "PairedFolder": "paired"}
+
+if _TYPE_CHECKING:
+    from hvd_data.datasets.folder import ImageFolder
+    from hvd_data.datasets.paired import PairedFolder
+    from hvd_data.datasets.table import ImageTable
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)

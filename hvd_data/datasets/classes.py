@@ -1,0 +1,37 @@
+"""Numbering classes."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from hvd_data.datasets.messages import some
+
+
+def given_classes(classes: Iterable[object]) -> list[str]:
+    """The names in a user's `classes=`."""
+    if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
+        raise TypeError(
+            f"classes={classes!r} must be a list of names in order, such as train_set.classes"
+        )
+    names = [str(name) for name in classes]
+    repeated = [name for name, count in Counter(map(composed, names)).items() if count > 1]
+    if repeated:
+        raise ValueError(f"classes= names {some(repeated)} more than once; list each class once")
+    return names
+
+
+def class_numbers(found: Sequence[str], classes: Sequence[str], source: str) -> list[int]:
+    """The position in `classes` of each name that was found in `source`."""
+    numbers = {composed(name): number for number, name in enumerate(classes)}
+    unknown = [name for name in found if composed(name) not in numbers]
+    if unknown:
+        raise ValueError(
+            f"{source} has classes that are not in classes=: {some(unknown)}. "
+            f"Add them there or remove their images; classes= has {some(classes)}"
+        )
+    return [numbers[composed(name)] for name in found]
+
+
+def composed(name: str) -> str:
+    """One spelling for accents, which macOS stores apart from their letters."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,48 @@
+"""Input images, each with a target image."""
+
+import os
+from typing import Any
+
+from hvd_data.datasets.base import PairDataset, Transform
+from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.pairing import find_pairs
+from hvd_data.datasets.scanning import existing_folder
+
+
+class PairedFolder(PairDataset):
+    """`(input, target)` for the files that have the same relative path in two folders.
+
+    Args:
+        root: Holds the two folders, or one folder per scene that holds them.
+        input: The name of the inputs' folder.
+        target: The name of the targets' folder.
+        transform: Called as `transform(input, target)`, and returns both.
+        exif: Whether to turn photographs upright.
+        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        input: str = "blur",
+        target: str = "sharp",
+        transform: Transform | None = None,
+        *,
+        exif: bool = True,
+        cache: str | int | None = None,
+    ) -> None:
+        self.root = existing_folder(root)
+        pixel_cache = cache_for(self.root, cache)
+        inputs, targets = (
+            ImageFiles(self.root, paths, exif, pixel_cache)
+            for paths in find_pairs(self.root, os.fspath(input), os.fspath(target))
+        )
+        super().__init__(inputs, targets, transform)
+
+    def item(self, index: int, pair: Any) -> tuple[Any, Any]:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(
+                f"the transform returned a {type(pair).__name__}; "
+                "it is called as transform(input, target), and must return both"
+            )
+        return pair[0], pair[1]
