@@ -1,0 +1,1 @@
+"""Building Horovod for the torch, compiler and CMake that are here."""

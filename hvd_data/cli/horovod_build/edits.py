@@ -1,0 +1,58 @@
+"""The changes that make Horovod's last release build with today's tools."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+# Older standard libraries pulled these in by accident. From GCC 13 on they must be asked for.
+_ASSUMED_HEADERS = ("algorithm", "array", "cstdint", "limits", "stdexcept", "string")
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str
+    pattern: str
+    replacement: str
+
+
+def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
+    includes = " ".join(f"-include {header}" for header in _ASSUMED_HEADERS)
+    standard = rf"\g<1>{cxx_standard}"
+    edits = (
+        # torch's headers need its own standard, and the bundled Gloo links only if it has the same.
+        Edit("CMakeLists.txt", r"(CMAKE_CXX_STANDARD )14", standard),
+        Edit("horovod/torch/CMakeLists.txt", r"(CMAKE_CXX_STANDARD )14", standard),
+        Edit("CMakeLists.txt", r"-ftree-vectorize", rf"\g<0> {includes}"),
+        # CMake 4 refuses projects written for versions before 3.5.
+        Edit("third_party/gloo/CMakeLists.txt", r"VERSION 2\.8\.12", "VERSION 3.10"),
+        # Python 3.12 has no distutils.
+        Edit(
+            "horovod/torch/CMakeLists.txt",
+            r'from distutils[^"]*',
+            "import sysconfig; print(sysconfig.get_path('include'))",
+        ),
+        # setuptools would fetch these by itself, past pip's settings. The build needs none.
+        Edit("setup.py", r"setup_requires=.*", ""),
+        # Debugging information costs a minute, and most of the wheel's size.
+        Edit("setup.py", r"RelWithDebInfo", "Release"),
+    )
+    if gpu:
+        # CUDA 13's headers need C++17.
+        kernels = "horovod/common/ops/cuda/CMakeLists.txt"
+        return (*edits, Edit(kernels, r"(CMAKE_CUDA_STANDARD )11", r"\g<1>17"))
+    return (
+        *edits,
+        # Otherwise any GPU compiler on the machine starts a GPU build.
+        Edit("cmake/Modules/FindPytorch.cmake", r'"\$\{(Pytorch_(CUDA|ROCM))\}" \1', r"FALSE \1"),
+        Edit("CMakeLists.txt", r"(?s)include\(CheckLanguage\).*?(?=macro\(ADD_CUDA\))", ""),
+    )
+
+
+def apply_edits(source: Path, edits: Iterable[Edit]) -> None:
+    for edit in edits:
+        file = source / edit.file
+        text, count = re.subn(edit.pattern, edit.replacement, file.read_text(encoding="utf-8"))
+        if count == 0:
+            raise ValueError(f"nothing in {file} matches {edit.pattern!r}")
+        file.write_text(text, encoding="utf-8")
