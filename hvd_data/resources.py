@@ -1,0 +1,64 @@
+"""The cores, shared memory and descriptors that this process may use."""
+
+import math
+import os
+import resource
+import shutil
+from pathlib import Path
+
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by its affinity and its cgroup's quota."""
+    return max(1, math.ceil(min(len(_affinity(0)), _cgroup_quota())))
+
+
+def cores_per_rank(local_size: int) -> int:
+    """One rank's share, at least 1, when `local_size` ranks run on this host."""
+    own = len(_affinity(0))
+    # A launcher that binds ranks has divided the cores already: the job has its parent's.
+    of_job = max(own, len(_affinity(os.getppid()))) if local_size > 1 else own
+    return max(1, min(own, math.ceil(min(of_job, _cgroup_quota())) // local_size))
+
+
+def shm_free_bytes() -> int | None:
+    try:
+        return shutil.disk_usage("/dev/shm").free
+    except OSError:
+        return None
+
+
+def descriptor_limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def _affinity(pid: int) -> set[int]:
+    try:
+        return os.sched_getaffinity(pid)
+    except (AttributeError, OSError):
+        return set(range(os.cpu_count() or 1))
+
+
+def _cgroup_quota() -> float:
+    """The tightest CPU quota, in cores, of this process's cgroup and those above it."""
+    quota = math.inf
+    for line in _read(_OWN_CGROUPS).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (_CGROUP_ROOT / controllers / part for part in (group, *group.parents)):
+            version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
+            allowed, period = _read(folder / "cpu.max").split() or version_1
+            if allowed.isdigit() and period.isdigit():
+                quota = min(quota, int(allowed) / int(period))
+    return quota
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
