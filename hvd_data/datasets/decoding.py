@@ -1,6 +1,8 @@
 """From a file to upright 8-bit RGB pixels, or to an error that names the file."""
 
+import io
 import os
+import re
 import stat
 import struct
 from typing import BinaryIO
@@ -14,6 +16,7 @@ MAX_PIXELS = 500_000_000
 
 # Raster formats only: Pillow hands EPS to Ghostscript, which would run the file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_ARITHMETIC_FRAME = re.compile(rb"\xff[\xc9\xca]\0[\x0b\x11]\x08")
 _TAG = ExifTags.Base
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -91,14 +94,32 @@ def _decode(file: BinaryIO, exif: bool) -> Image.Image:
         image.load()
     else:
         if image.format in ("JPEG", "MPO"):
-            # libjpeg's arithmetic decoder cannot pause for more input, so it gets all at once.
-            image.decodermaxblock = os.fstat(file.fileno()).st_size
+            _load_jpeg(image, file)
         image.load()
         turn = _TO_UPRIGHT.get(_orientation(image)) if exif else None
     pixels = _to_rgb(image)
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}
     return pixels if turn is None else pixels.transpose(turn)
+
+
+def _load_jpeg(image: ImageFile.ImageFile, file: BinaryIO) -> None:
+    # libjpeg's arithmetic decoder cannot pause for more input, so it gets all at once.
+    image.decodermaxblock = os.fstat(file.fileno()).st_size
+    image.load()
+    corner = image.getpixel((image.width - 1, image.height - 1))
+    if corner not in (128, (128, 128, 128)):
+        return
+    # Where the data stops early at an end marker, libjpeg paints the rest this grey, and Pillow
+    # says nothing. Extra bytes before the marker change the picture only in that case.
+    file.seek(0)
+    data = file.read()
+    if _ARITHMETIC_FRAME.search(data):
+        return  # these may rightly end early, and so would use the extra bytes
+    start, marker, rest = data.rpartition(b"\xff\xd9")
+    longer = identify(io.BytesIO(start + b"\x5a" * 64 + marker + rest))
+    if marker and longer.tobytes() != image.tobytes():
+        raise ImageError("the file is truncated: its data ends before its last row")
 
 
 def _orientation(image: Image.Image) -> int:

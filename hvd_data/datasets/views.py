@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset, Subset
+from torchvision.datasets import DatasetFolder
 
 from hvd_data.transforms.multi_view import MultiView
 
@@ -25,13 +26,23 @@ class FlatViews(Dataset[Any]):
         return (*self.views(image), label)
 
     def sample_path(self, index: int) -> str | None:
-        dataset = self.dataset
-        while isinstance(dataset, Subset):
-            dataset, index = dataset.dataset, int(dataset.indices[index])
-        if hasattr(dataset, "sample_path"):
-            return str(dataset.sample_path(index))
-        samples = getattr(dataset, "samples", None)  # torchvision's folders
-        return str(samples[index][0]) if samples is not None else None
+        return path_of(self.dataset, index)
+
+
+def unwrapped(dataset: Any, index: int) -> tuple[Any, int]:
+    """The dataset beneath any `Subset`s, and the sample's index in it."""
+    while isinstance(dataset, Subset):
+        dataset, index = dataset.dataset, int(dataset.indices[index])
+    return dataset, index
+
+
+def path_of(dataset: Any, index: int) -> str | None:
+    """A sample's file, in this package's datasets and in torchvision's folders."""
+    dataset, index = unwrapped(dataset, index)
+    if hasattr(dataset, "sample_path"):
+        path: str | None = dataset.sample_path(index)
+        return path
+    return str(dataset.samples[index][0]) if isinstance(dataset, DatasetFolder) else None
 
 
 def _fingerprint(dataset: Any) -> str:

@@ -1,0 +1,70 @@
+"""Images listed in a label file."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hvd_data.datasets.base import ImageDataset, Transform
+from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.packed import IntegerView
+from hvd_data.datasets.tables.labels import read_labels
+
+
+class ImageTable(ImageDataset):
+    """`(image, class index)` for one label column; `(image, float vector)` for several.
+
+    Args:
+        table: A text file with a row per image, separated by commas, semicolons, tabs or spaces.
+        root: Where its paths start from. The default is the table's own folder.
+        transform: Gets an upright 8-bit RGB Pillow image.
+        path_column: The name or position (from 0) of the images' column, if it is not evident.
+        label_columns: The same for the label's column, or a list for several.
+        classes: The names to number by. Give a validation set its training set's `classes`.
+        exif: Whether to turn photographs upright.
+        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+    """
+
+    def __init__(
+        self,
+        table: str | os.PathLike[str],
+        root: str | os.PathLike[str] | None = None,
+        transform: Transform | None = None,
+        *,
+        path_column: str | int | None = None,
+        label_columns: str | int | Iterable[str | int] | None = None,
+        classes: Iterable[str | int] | None = None,
+        exif: bool = True,
+        cache: str | int | None = None,
+    ) -> None:
+        found = read_labels(
+            table, root, path_column=path_column, label_columns=label_columns, classes=classes
+        )
+        self.root = found.root
+        self.label_columns = found.columns
+        self._values = found.values
+        if found.classes is None:
+            self.labels: NDArray[np.float32] = found.values
+        else:
+            self.classes = found.classes
+            self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
+        files = ImageFiles(self.root, found.paths, exif, cache_for(self.root, cache))
+        super().__init__(files, transform)
+
+    @property
+    def targets(self) -> Sequence[int]:
+        """Each image's class index. Read-only: choose samples with a `Subset`."""
+        if self._values.ndim > 1:
+            raise AttributeError("a table with several label columns has labels, not targets")
+        return IntegerView(self._values)
+
+    def item(self, index: int, image: Any) -> tuple[Any, Any]:
+        if self._values.ndim == 1:
+            return image, self._values.item(index)
+        return image, torch.tensor(self._values[index])
+
+    def columns(self, indices: NDArray[np.int64]) -> list[Any]:
+        return [torch.from_numpy(self._values[indices])]

@@ -1,0 +1,82 @@
+"""Telling titles, the header and the data apart."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from hvd_data.datasets.tables.locating import has_extension
+from hvd_data.datasets.tables.splitting import Row
+
+_PATH_NAME = re.compile(r"(image|img|file|rel|relative)?(file|path|name|filename|id)?|fname")
+
+
+def folded(name: str) -> str:
+    """A column's name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def names_paths(name: str) -> bool:
+    return bool(folded(name)) and _PATH_NAME.fullmatch(folded(name)) is not None
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str], bool]) -> int:
+    """Its place in `sample`. `column` holds an image's name in at least one row."""
+    rows = [trimmed(cells) for _, cells in sample]
+    counted = int(len(rows) > 1 and _is_count(rows[0]))
+    first = next(
+        (
+            place
+            for place, cells in enumerate(rows[counted:], counted)
+            if any(map(has_extension, cells)) or any(map(is_image, cells[column : column + 1]))
+        ),
+        0,
+    )
+    # A row whose image is missing must not pass for a header, or it would vanish silently.
+    known = rows[first:]
+    while first > counted and _resembles_data(rows[first - 1], known, column):
+        first -= 1
+    return first
+
+
+def column_names(candidate: list[str], width: int, column: int, spaced: bool) -> list[str] | None:
+    """The header in the row above the data, or None if that is a title or a count."""
+    names = trimmed(candidate)
+    if _is_count(names) or names[0].lower().startswith("sep="):
+        return None
+    if column < len(names) and names_paths(names[column]) and len(names) > 1 and not spaced:
+        return names
+    if len(names) == width - 1 and not (len(names) == 1 and len(candidate) > 1):
+        # CelebA gives no name to the path, and R none to its row numbers.
+        return ["", *names]
+    if len(names) != width and (spaced or len(names) == 1):
+        return None
+    return names
+
+
+def _is_count(cells: list[str]) -> bool:
+    return len(cells) == 1 and cells[0].isdecimal()
+
+
+def _resembles_data(cells: list[str], known: list[list[str]], column: int) -> bool:
+    if column >= min(len(cells), len(known[0])) or names_paths(cells[column]):
+        return False
+    if [cell for cell in cells if cell] == [str(n) for n in range(sum(map(bool, cells)))]:
+        # The names that pandas makes up, unless numbers are what the images are called.
+        return cells[column].isdecimal() and known[0][column].isdecimal()
+    name, model = cells[column], known[0][column]
+    if re.search(r"\d", name) and (len(name) == len(model) or _shape(name) == _shape(model)):
+        return True
+    others = [place for place in range(len(cells)) if place != column and cells[place]]
+    return bool(others) and all(
+        any(row[place : place + 1] == [cells[place]] for row in known) for place in others
+    )
+
+
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "0", name)

@@ -1,0 +1,70 @@
+"""Cells as numbers."""
+
+import re
+
+from hvd_data.datasets.tables.sheet import Sheet
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_TRUTH = {"true": 1.0, "false": 0.0}
+_LARGEST = 3.4e38  # of float32
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def with_point(cell: str) -> str:
+    return cell.replace(",", ".").replace("\u2212", "-")
+
+
+class NumberReader:
+    """Reads decimal points or decimal commas. Call `finish` after the last row."""
+
+    def __init__(self, sheet: Sheet, columns: list[int]) -> None:
+        self._sheet, self._columns = sheet, columns
+        self._first_with: dict[str, tuple[int, str]] = {}
+        # Semicolons are what spreadsheets use where the comma is the decimal mark.
+        self._comma_is_decimal = sheet.splitter.separator == ";"
+
+    def read(self, line: int, cells: list[str]) -> list[float]:
+        texts = [cells[column] for column in self._columns]
+        joined = " ".join(texts)
+        for mark in ".,":
+            if mark in joined and mark not in self._first_with:
+                self._first_with[mark] = line, next(text for text in texts if mark in text)
+        try:
+            values = list(map(float, texts))
+            # `float` also takes "nan", "inf" and "1_0".
+            if abs(sum(values)) < _LARGEST and "_" not in joined:
+                return values
+        except ValueError:
+            pass
+        return [self._read_cell(line, column, cells[column]) for column in self._columns]
+
+    def finish(self) -> None:
+        if "," not in self._first_with:
+            return
+        line, text = self._first_with[","]
+        if "." in self._first_with:
+            other_line, other = self._first_with["."]
+            problem = f"{text!r} has a comma, but {other!r} in line {other_line} has a point"
+        elif not self._comma_is_decimal:
+            problem = f"the comma in {text!r} could mark decimals or thousands"
+        else:
+            return
+        raise self._sheet.error(line, f"{problem}; write numbers as 1234.5")
+
+    def _read_cell(self, line: int, column: int, text: str) -> float:
+        if text.lower() in _TRUTH:
+            return _TRUTH[text.lower()]
+        if is_number(text) and abs(value := float(with_point(text))) < _LARGEST:
+            if "," in text and not _MAYBE_THOUSANDS.fullmatch(text):
+                self._comma_is_decimal = True
+            return value
+        found = f"holds {text!r}, which is not a finite number" if text else "has no value"
+        raise self._sheet.error(
+            line,
+            f"column {self._sheet.title(column)!r} {found}; correct it, or choose among "
+            f"{self._sheet.describe()} with label_columns=",
+        )

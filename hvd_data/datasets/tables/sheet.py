@@ -1,0 +1,159 @@
+"""A label file as rows of cells, one column of which names images."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from hvd_data.datasets.messages import some
+from hvd_data.datasets.progress import Progress
+from hvd_data.datasets.tables.header import (
+    column_names,
+    first_data_row,
+    folded,
+    names_paths,
+    trimmed,
+)
+from hvd_data.datasets.tables.locating import Locator, has_extension
+from hvd_data.datasets.tables.splitting import SPACES, Row, choose_splitter
+from hvd_data.datasets.tables.text import TableError, TextFile, line_error
+
+Column = str | int
+
+_SAMPLE_ROWS = 200
+
+
+class Sheet:
+    """The layout is judged from the first rows, and then enforced on all of them.
+
+    Attributes:
+        names: Each column's name, or "" where it has none.
+        sample: The first rows of data, padded to the same width.
+        top_line: The header's line, or else the first row's.
+    """
+
+    def __init__(self, text: TextFile, locator: Locator, path_column: Column | None = None) -> None:
+        self._text = text
+        self.path = text.path
+        self.locator = locator
+        start = list(islice(filter(str.strip, self._text.lines()), _SAMPLE_ROWS))
+        self.splitter = choose_splitter(start, locator)
+        sample = list(islice(self._all_rows(), _SAMPLE_ROWS))
+        if not sample:
+            raise TableError(f"{self.path} is empty; it needs a line for each image")
+
+        counts = self._images_by_column(sample)
+        likeliest = max(counts, key=counts.__getitem__)
+        first = first_data_row(sample, likeliest, self._is_image)
+        self._first_line = sample[first][0]
+        data = [trimmed(cells) for _, cells in sample[first:]]
+        width = Counter(map(len, data)).most_common(1)[0][0]
+        spaced = self.splitter.separator == SPACES
+        header = column_names(sample[first - 1][1], width, likeliest, spaced) if first else None
+        self._header_cells = sample[first - 1][1] if header else None
+        self.top_line = sample[first - 1][0] if header else self._first_line
+        self.names = header or [""] * width
+        self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in data]
+        self.path_column = (
+            self._choose_path_column(counts)
+            if path_column is None
+            else self.column(path_column, "path_column=")
+        )
+
+    def rows(self) -> Iterator[Row]:
+        """Every row of data. Each has a cell for every column, and a path."""
+        width = len(self.names)
+        with Progress(f"reading {self.path}", "rows") as progress:
+            for row in progress.counted(self._all_rows()):
+                line, cells = row
+                if line < self._first_line or cells == self._header_cells:
+                    continue
+                if len(cells) != width and (len(cells) < width or any(cells[width:])):
+                    raise self._width_error(line, trimmed(cells))
+                if not cells[self.path_column]:
+                    raise self.error(line, "the image's name is missing; add it or delete the row")
+                yield row
+
+    def locate(self, line: int, name: str) -> str | None:
+        """The path from the root of the image that a row names, if it exists."""
+        found = self.locator.find(name)
+        if len(found) > 1:
+            raise self.error(
+                line, f"{name!r} could be any of {some(sorted(found))}; write its extension too"
+            )
+        return found[0] if found else None
+
+    def column(self, wanted: Column, asker: str) -> int:
+        """A column's position, from its name or its position."""
+        if isinstance(wanted, str):
+            places = [place for place, name in enumerate(self.names) if name == wanted] or [
+                place
+                for place, name in enumerate(self.names)
+                if name and folded(name) == folded(wanted)
+            ]
+        else:
+            places = [place for place in range(len(self.names)) if place == wanted]
+        if len(places) != 1:
+            problem = "is ambiguous" if places else "is not among them"
+            raise self.error(
+                self.top_line,
+                f"the columns are {self.describe()}, and {wanted!r} ({asker}) {problem}",
+            )
+        return places[0]
+
+    def title(self, place: int) -> Column:
+        """What a user would call the column."""
+        return self.names[place] or place
+
+    def describe(self, places: list[int] | None = None) -> str:
+        return some([self.title(place) for place in places or range(len(self.names))], limit=50)
+
+    def error(self, line: int, problem: str) -> TableError:
+        return line_error(self.path, line, problem)
+
+    def _all_rows(self) -> Iterator[Row]:
+        return self.splitter.rows(self._text.lines(), self.path)
+
+    def _is_image(self, cell: str) -> bool:
+        return has_extension(cell) or bool(cell and self.locator.find(cell))
+
+    def _images_by_column(self, sample: list[Row]) -> dict[int, int]:
+        """How many different images each column names. A file name outweighs any bare ids."""
+        cells = {(place, cell) for _, row in sample for place, cell in enumerate(row)}
+        places = [place for place, cell in cells if has_extension(cell)]
+        if 2 * len(places) < len(sample):
+            places = [place for place, cell in cells if self._is_image(cell)]
+        if not places:
+            line, last = sample[-1]
+            raise self.error(
+                line,
+                f"no row so far names an image in {self.locator.root} (this one has "
+                f"{some(trimmed(last), 4)}); check the file, and root=",
+            )
+        return dict(sorted(Counter(places).items()))
+
+    def _choose_path_column(self, counts: dict[int, int]) -> int:
+        most = max(counts.values())
+        places = [p for p, count in counts.items() if 2 * count > most and p < len(self.names)]
+        if len(places) > 1:
+            places = [place for place in places if names_paths(self.names[place])] or places
+        if len(places) > 1 and not any(self.names):
+            places = [place for place in places if counts[place] == most]
+        if len(places) != 1:
+            raise self.error(
+                self.top_line,
+                f"the images' names could be in any of the columns {self.describe(places)}; "
+                "choose one with path_column=",
+            )
+        return places[0]
+
+    def _width_error(self, line: int, cells: list[str]) -> TableError:
+        cure = (
+            "add what is missing, or delete the row"
+            if len(cells) < len(self.names)
+            else "remove what is extra, or put quotes around a value that holds the separator"
+        )
+        return self.error(
+            line,
+            f"it has {len(cells)} values ({some(cells)}) for the {len(self.names)} columns "
+            f"{self.describe()}; {cure}",
+        )

@@ -1,0 +1,84 @@
+"""Cutting lines into cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from hvd_data.datasets.scanning import EXTENSIONS
+from hvd_data.datasets.tables.locating import Locator, has_extension
+from hvd_data.datasets.tables.text import line_error
+
+Row = tuple[int, list[str]]  # the line's number, and its cells
+
+SPACES = " "
+# Commas may be decimal marks, and spaces turn up in any file, so those two come last.
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+LEADING_PATH = re.compile(
+    rf"\s*(\S.*?(?:{'|'.join(map(re.escape, EXTENSIONS))}))(?![^\s,;])", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """With `path_first`, spaces before a line's first image extension belong to the path."""
+
+    separator: str
+    path_first: bool = False
+
+    def rows(self, lines: Iterable[str], path: str) -> Iterator[Row]:
+        """The rows that hold anything."""
+        if self.separator == SPACES:
+            rows = enumerate(map(self.split, lines), 1)
+            yield from (row for row in rows if any(row[1]))
+            return
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        number = 1
+        try:
+            for cells in reader:
+                if any(cells := list(map(str.strip, cells))):
+                    yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise line_error(path, number, f"{error}; check its quotation marks") from None
+
+    def split(self, line: str) -> list[str]:
+        """One line by itself, leniently."""
+        if self.separator != SPACES:
+            start = line[: csv.field_size_limit()]
+            cells = next(csv.reader([start], delimiter=self.separator, skipinitialspace=True), [])
+            return list(map(str.strip, cells))
+        if '"' in line:
+            return [word or quoted.replace('""', '"') for quoted, word in _WORD.findall(line)]
+        words = line.split()
+        if not (self.path_first and words) or has_extension(words[0]):
+            return words
+        match = LEADING_PATH.match(line)
+        return [match[1], *line[match.end() :].split()] if match else words
+
+
+def choose_splitter(sample: list[str], locator: Locator) -> Splitter:
+    """The separator that sets image names apart or, failing that, gives even rows."""
+    body = [line for line in sample if re.search(r"\w", line)]
+    body = body[len(body) // 2 :]  # titles and headers are above
+
+    def merit(splitter: Splitter) -> tuple[bool, bool]:
+        rows = [cells for cells in map(splitter.split, body) if sum(map(bool, cells)) > 1]
+        named = sum(any(map(has_extension, cells)) for cells in rows)
+        even = max(Counter(map(len, rows)).values(), default=0)
+        return 2 * named >= len(body), 2 * max(named, even) >= len(body)
+
+    best = max(map(Splitter, _SEPARATORS), key=merit)
+    if best.separator == "\t" and not any(re.search(r"\t *\t|^\t", line) for line in body):
+        # A path, a tab, and then numbers with spaces between them.
+        rests = [line.partition("\t")[2].split() for line in body]
+        if any(" " in cell for line in body for cell in best.split(line)[1:]) and all(
+            re.fullmatch(r"[-+\d.,]+", word) for rest in rests for word in rest
+        ):
+            best = Splitter(SPACES)
+    if best.separator != SPACES:
+        return best
+    paths = [match[1] for match in map(LEADING_PATH.match, sample) if match]
+    return Splitter(SPACES, any(len(path.split()) == 1 or locator.find(path) for path in paths))
