@@ -1,0 +1,125 @@
+"""Racing a Loader against a stock DataLoader, on one dataset's files and transform."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, Subset
+
+from hvd_data.cli.bench import runner
+from hvd_data.cli.bench.race import TURN_SECONDS, Lane, LaneError, race, worker_counts
+from hvd_data.cli.command import CommandError
+from hvd_data.cli.output import note, progress
+from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.loader import Loader
+from hvd_data.resources import usable_cores
+from hvd_data.world import World
+
+# A small dataset is repeated to this length, or the ends of epochs would be all that is timed.
+_BATCHES_PER_CORE = 100
+
+
+class StockDataset(Dataset[Any]):
+    """The same files, read the way torchvision's datasets read them."""
+
+    def __init__(self, dataset: ImageDataset | PairDataset) -> None:
+        self._dataset = dataset
+        paired = isinstance(dataset, PairDataset)
+        self._sides = [
+            getattr(dataset, s) for s in (("inputs", "targets") if paired else ["files"])
+        ]
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        images = [_pillow_rgb(side.path(index)) for side in self._sides]
+        assert self._dataset.transform is not None
+        return self._dataset.item(index, self._dataset.transform(*images))
+
+
+def _pillow_rgb(path: str) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            return image.convert("RGB")
+    except OSError as error:
+        raise OSError(f"Pillow cannot read {path} ({error}); see hvd-data check") from error
+
+
+def _stock(dataset: Dataset[Any], batch_size: int, workers: int, seed: int) -> runner.Feed:
+    torch.manual_seed(seed)
+    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    return runner.Feed(DataLoader(dataset, batch_size, shuffle=True, **options))
+
+
+def _ours(dataset: Dataset[Any], batch_size: int, workers: int, seed: int) -> runner.Feed:
+    loader = Loader(dataset, batch_size, num_workers=workers, seed=seed, world=World(0, 1))
+    return runner.Feed(loader, notes=lambda: {"explanation": loader.explain()})
+
+
+def _main(build: Callable[[], runner.Feed], folder: Path) -> None:
+    runner.run(build(), folder)
+
+
+def compare(
+    dataset: ImageDataset | PairDataset,
+    batch_size: int,
+    counts: Sequence[int] | None,
+    seconds: int,
+) -> dict[str, Any]:
+    cores = usable_cores()
+    counts = sorted(set(counts or {max(cores // 2, 1), *worker_counts(cores)}))
+    least = _BATCHES_PER_CORE * cores * batch_size
+    # Each lane has its own order, so that none finds its files in the page cache thanks to another.
+    seeds = itertools.count()
+    builds = [
+        partial(side, _at_least(source, least), batch_size, workers, next(seeds))
+        for side, source in ((_ours, dataset), (_stock, StockDataset(dataset)))
+        for workers in counts
+    ]
+    lanes = _raced(builds, seconds, least_batches=4 * cores)
+    ours, stock = lanes[: len(counts)], lanes[len(counts) :]
+    best = {"stock": _best(stock, counts), "hvd_data": _best(ours, counts)}
+    return {
+        "cores": cores,
+        "batch_size": batch_size,
+        **best,
+        "ratio": best["hvd_data"]["rate"] / best["stock"]["rate"],
+        "explanation": ours[counts.index(best["hvd_data"]["workers"])].notes[0]["explanation"],
+    }
+
+
+def _at_least(dataset: Any, length: int) -> Any:
+    if len(dataset) >= length:
+        return dataset
+    return Subset(dataset, [index % len(dataset) for index in range(length)])
+
+
+def _raced(
+    builds: Sequence[Callable[[], runner.Feed]], seconds: int, least_batches: int
+) -> list[Lane]:
+    note(f"Starting {len(builds)} loaders")
+    lanes = []
+    with ExitStack() as stack:
+        try:
+            for build in builds:
+                lanes.append(stack.enter_context(closing(Lane(partial(_main, build)))))
+                lanes[-1].warm_up()
+            rounds = round(seconds / TURN_SECONDS)
+            with progress("Timing them in turns", rounds) as report:
+                race(lanes, seconds, least_batches, lambda done: report(min(done, rounds)))
+        except LaneError as error:
+            raise CommandError(f"a loader stopped: {error}") from error
+    if not all(lane.rate > 0 for lane in lanes):
+        raise CommandError("too few batches came to time; lower --batch-size or raise --seconds")
+    return lanes
+
+
+def _best(lanes: Sequence[Lane], counts: Sequence[int]) -> dict[str, Any]:
+    rates = [{"workers": n, "rate": lane.rate} for n, lane in zip(counts, lanes, strict=True)]
+    return {**max(rates, key=lambda entry: entry["rate"]), "rates": rates}

@@ -1,0 +1,109 @@
+"""Decoding every listed file as a job would, in several processes."""
+
+import hashlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.cli.check.listing import Listing
+from hvd_data.cli.command import CommandError
+from hvd_data.cli.output import progress
+from hvd_data.datasets.decoding import identify, read_image
+
+_CHUNK = 32
+_DIGEST_BYTES = 16
+_listings: Sequence[Listing] = ()  # in a worker
+
+Chunk = tuple[int, range]  # a listing's number, and some of its files
+Facts = tuple[bytes, tuple[int, int], tuple[str, str]]  # digest, size, format and mode
+
+
+@dataclass
+class Inspection:
+    """What decoding told of one listing's files. An unreadable file's size is 0 x 0."""
+
+    digests: NDArray[np.void]  # (n,)
+    sizes: NDArray[np.int64]  # (n, 2)
+    encodings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    errors: dict[int, str] = field(default_factory=dict)
+
+    def record(self, index: int, outcome: Facts | str) -> None:
+        if isinstance(outcome, str):
+            self.errors[index] = outcome
+        else:
+            self.digests[index], self.sizes[index], encoding = outcome
+            self.encodings[encoding] += 1
+
+
+def inspect(listings: Sequence[Listing], workers: int) -> list[Inspection]:
+    lengths = [len(listing.paths) for listing in listings]
+    found = [Inspection(np.zeros(n, f"V{_DIGEST_BYTES}"), np.zeros((n, 2), int)) for n in lengths]
+    chunks = [
+        (number, range(start, min(start + _CHUNK, length)))
+        for number, length in enumerate(lengths)
+        for start in range(0, length, _CHUNK)
+    ]
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(min(workers, len(chunks)), context, _start_worker, (listings,))
+    done = 0
+    try:
+        # The workers are forked here, before the progress bar has a thread.
+        results = pool.map(_examine_chunk, chunks)
+        with progress(f"Decoding {sum(lengths):,} images", sum(lengths)) as report:
+            for (number, indices), outcomes in zip(chunks, results, strict=True):
+                for index, outcome in zip(indices, outcomes, strict=True):
+                    found[number].record(index, outcome)
+                done += len(indices)
+                report(done)
+    except BrokenProcessPool as error:
+        raise CommandError(
+            f"a worker was killed after {done:,} images, perhaps for lack of memory; "
+            "try --workers 1"
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return found
+
+
+def _start_worker(listings: Sequence[Listing]) -> None:
+    global _listings
+    _listings = listings
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever on a parent that was killed."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _examine_chunk(chunk: Chunk) -> list[Facts | str]:
+    number, indices = chunk
+    return [_examine(_listings[number].path(index)) for index in indices]
+
+
+def _examine(path: str) -> Facts | str:
+    try:
+        image = read_image(path)
+        with open(path, "rb") as file:
+            header = identify(file)
+    except MemoryError:
+        return "there is too little memory to decode it"
+    except OSError as error:
+        return error.strerror or str(error).removeprefix(f"cannot read the image {path}: ")
+    # Of the pixels, so that a copy with other metadata or in another lossless format is found.
+    digest = hashlib.sha256(repr(image.size).encode())
+    digest.update(image.tobytes())
+    return digest.digest()[:_DIGEST_BYTES], image.size, (header.format or "", header.mode)

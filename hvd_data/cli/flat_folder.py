@@ -1,0 +1,21 @@
+"""Images without labels, which the library has no dataset for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.datasets.base import ImageDataset, Transform
+from hvd_data.datasets.files import ImageFiles
+from hvd_data.datasets.scanning import list_images
+
+
+class FlatFolder(ImageDataset):
+    def __init__(self, root: str, transform: Transform) -> None:
+        super().__init__(ImageFiles(root, list_images(root)), transform)
+
+    def item(self, index: int, image: Any) -> tuple[Any]:
+        return (image,)
+
+    def columns(self, indices: NDArray[np.int64]) -> list[Any]:
+        return []

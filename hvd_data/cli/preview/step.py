@@ -1,0 +1,73 @@
+"""Playing each rank of a job, for one step."""
+
+import argparse
+from typing import Any
+
+from torch.utils.data import Dataset
+
+from hvd_data.cli.command import CommandError
+from hvd_data.cli.preview.pictures import pictures
+from hvd_data.cli.preview.sheet import Tile
+from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.loader import Loader
+from hvd_data.world import World
+
+
+class Tiles(Dataset[Tile]):
+    """The dataset's samples, as tiles. The loader seeds each as it would seed the sample."""
+
+    def __init__(self, dataset: ImageDataset | PairDataset) -> None:
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: int) -> Tile:
+        dataset, path = self._dataset, self._dataset.sample_path(index)
+        try:
+            sample = dataset[index]
+        except OSError:
+            raise
+        except Exception as error:
+            raise CommandError(
+                f"the transform raised {type(error).__name__} on {path}: {error}"
+            ) from error
+        images, labels = (
+            (sample, ()) if isinstance(dataset, PairDataset) else (sample[0], sample[1:])
+        )
+        label = self._spelled(labels[0]) if labels else None
+        return Tile(int(index), path, label, pictures(images, dataset.transform))
+
+    def _spelled(self, label: Any) -> str:
+        if classes := getattr(self._dataset, "classes", None):
+            return str(classes[label])
+        values = dict(zip(getattr(self._dataset, "label_columns"), label.tolist(), strict=True))  # noqa: B009
+        if set(values.values()) <= {-1, 0, 1}:
+            return ", ".join(str(name) for name, value in values.items() if value > 0) or "none"
+        return ", ".join(f"{name}={value:g}" for name, value in values.items())
+
+
+def read_step(
+    dataset: ImageDataset | PairDataset, arguments: argparse.Namespace
+) -> tuple[list[list[Tile]], int]:
+    """Each rank's samples at the chosen step, and the number of steps in an epoch."""
+    ranks = []
+    for rank in range(arguments.ranks):
+        loader = Loader(
+            Tiles(dataset),
+            arguments.batch_size,
+            seed=arguments.seed,
+            num_workers=0,
+            world=World(rank, arguments.ranks),
+            collate_fn=list,
+        )
+        if arguments.step >= len(loader):
+            raise CommandError(
+                f"--step {arguments.step} is past the end: with {arguments.ranks} ranks and "
+                f"batches of {arguments.batch_size}, an epoch has steps 0 to {len(loader) - 1}"
+            )
+        loader.set_epoch(arguments.epoch)
+        position = arguments.step * arguments.batch_size * arguments.ranks
+        loader.load_state_dict({**loader.state_dict(), "position": position})
+        ranks.append(next(iter(loader)))
+    return ranks, len(loader)
