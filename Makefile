@@ -1,0 +1,58 @@
+# `make help` lists the targets. More of them are in make/*.mk.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+RANKS ?= 4
+
+# horovodrun starts whichever `python` the PATH holds.
+export PATH := $(abspath $(BIN)):$(PATH)
+
+# A stamp is written once its step has succeeded. Horovod's is named after the MPI that is here
+# and compared with torch's files, so that a new MPI or torch brings a new build.
+PACKAGES_STAMP := $(VENV)/packages.stamp
+HOROVOD_STAMP := $(VENV)/horovod-$(if $(shell command -v mpicxx),mpi,gloo).stamp
+TORCH_RECORD := $(wildcard $(VENV)/lib/python*/site-packages/torch-*.dist-info/RECORD)
+
+.PHONY: help setup demo test lint packages horovod
+.DELETE_ON_ERROR:
+# Two pips must not work on one environment at once.
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup: packages native horovod ## Make .venv, with the compiled core and Horovod
+
+demo: setup ## Train on 4 ranks; ARGS go to train.py
+	$(BIN)/horovodrun -np $(RANKS) python train.py $(ARGS)
+
+test: setup ## Run the tests; ARGS go to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: packages ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+
+packages: $(PACKAGES_STAMP)
+
+horovod: $(HOROVOD_STAMP)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 10) and sys.exit(sys.argv[1])' \
+		"$(PYTHON) is older than 3.10: name a newer one, as in make PYTHON=python3.12"
+	$(PYTHON) -m venv $(VENV)
+
+# Python compiles the few modules that get imported faster than pip would compile them all.
+$(PACKAGES_STAMP): setup.cfg | $(BIN)/pip
+	$(BIN)/python -m pip install --no-compile --editable '.[dev]'
+	@touch $@
+
+$(HOROVOD_STAMP): $(TORCH_RECORD) | $(PACKAGES_STAMP)
+	@rm -f $(VENV)/horovod-*.stamp
+	$(BIN)/hvd-data install-horovod
+	@touch $@
+
+include $(wildcard make/*.mk)
