@@ -1,6 +1,6 @@
 """The contract between a pass, which decides what to read, and an engine, which reads it."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ class Task:
     indices: Indices
     keys: Keys
     collate_key: int
+    spares: Indices | None = None  # the only samples that may stand in for a bad one
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class SampleError:
     path: str | None
     message: str
 
+    def __str__(self) -> str:
+        where = "" if self.path is None or self.path in self.message else f" ({self.path})"
+        return f"Sample {self.index}{where} could not be read: {self.message}"
+
 
 @dataclass
 class Delivery:
@@ -31,6 +36,21 @@ class Delivery:
 
     batch: Any
     errors: dict[int, list[SampleError]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """A loader's `DataLoader` settings, as they stand when a pass begins."""
+
+    num_workers: int
+    collate_fn: Callable[[list[Any]], Any]
+    pin_memory: bool
+    pin_memory_device: str
+    timeout: float
+    worker_init_fn: Callable[[int], None] | None
+    multiprocessing_context: Any
+    prefetch_factor: int | None
+    persistent_workers: bool
 
 
 class Engine(Protocol):

@@ -1,0 +1,157 @@
+"""The public face of a loader."""
+
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar
+
+from torch.utils.data import DataLoader, Dataset
+
+from hvd_data.arguments import checked_seed, whole_number
+from hvd_data.launcher import is_elastic
+from hvd_data.loader.engine import ReadOptions, SampleError
+from hvd_data.loader.epochs import EvaluationView, SamplerView, TrainingView
+from hvd_data.loader.passes import Pass, stream
+from hvd_data.loader.service import Service
+from hvd_data.loader.settings import Settings, dataloader_arguments
+from hvd_data.loader.stats import Stopwatch
+from hvd_data.world import World, init, refuse_in_horovod_state
+
+Sample = TypeVar("Sample")
+
+
+class Loader(DataLoader[Sample]):
+    """A `DataLoader` whose batches are a pure function of (seed, epoch, position).
+
+    Training gets this rank's shard of a new shuffle each pass; the other modes get the whole
+    dataset in order. docs/api.md describes each argument.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset[Sample],
+        batch_size: int | None = None,
+        *,
+        global_batch_size: int | None = None,
+        mode: str = "train",
+        shuffle: bool | None = None,
+        drop_last: bool = False,
+        shard: bool | None = None,
+        pad: bool = False,
+        weights: Any = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
+        seed: int = 0,
+        num_workers: int | None = None,
+        max_errors: int = 0,
+        fast: bool | None = None,
+        world: World | None = None,
+        **dataloader_options: Any,
+    ) -> None:
+        if fast not in (None, True, False):
+            raise ValueError(f"fast={fast!r}: pass True, False, or None to choose automatically")
+        self.world = world or init()
+        self.mode, self.seed = mode, checked_seed(seed)
+        settings = Settings(
+            dataset=dataset,
+            batch_size=batch_size,
+            global_batch_size=global_batch_size,
+            mode=mode,
+            shuffle=shuffle,
+            drop_last=bool(drop_last),
+            shard=shard,
+            pad=bool(pad),
+            weights=weights,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            seed=self.seed,
+            world=world,
+        )
+        self._service = service = Service(settings, whole_number("max_errors", max_errors, 0), fast)
+        service.checked_plan()
+
+        arguments = dataloader_arguments(num_workers, dataloader_options)
+        own_view = TrainingView if settings.training else EvaluationView
+        view = (own_view if batch_sampler is None else SamplerView)(
+            dataset, self.seed, service.schedule, service.cursor
+        )
+        if batch_sampler is None:
+            size = service.schedule.rank_batch_size()
+            shown = view if sampler is None else sampler
+            super().__init__(dataset, size, sampler=shown, drop_last=drop_last, **arguments)
+        else:
+            super().__init__(dataset, batch_sampler=batch_sampler, **arguments)
+            vars(self)["sampler"] = view  # DataLoader forbids assignment from here on
+        service.router.engine(self._read_options())  # so that fast=True fails here
+        refuse_in_horovod_state(Loader, _refuse_to_be_copied)
+
+    @property
+    def epoch(self) -> int:
+        """The running pass's epoch, or else the next one's."""
+        return self._service.cursor.mark.epoch
+
+    @property
+    def step(self) -> int:
+        """How many steps of that epoch lie behind."""
+        return self._service.schedule.plan().step_at(self._service.cursor.mark.position)
+
+    @property
+    def errors(self) -> list[SampleError]:
+        """This rank's unreadable samples in the running or last pass."""
+        record = self._service.record
+        return [] if record is None else list(record.errors.values())
+
+    def __len__(self) -> int:
+        return self._service.schedule.plan().step_count(0)
+
+    def __iter__(self) -> Pass:  # type: ignore[override]
+        return Pass(self._service, self._read_options())
+
+    def __getstate__(self) -> dict[str, Any]:
+        if is_elastic():  # inside a list or dict, Horovod's own TorchState would pickle it
+            _refuse_to_be_copied(self)
+        return vars(self)
+
+    def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
+        """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
+        steps = None if steps is None else whole_number("steps", steps, 0)
+        return stream(self._service, self._read_options(), steps)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch. A running pass is left alone."""
+        self._service.cursor.set_epoch(epoch)
+
+    def gather(self, values: Any) -> Any:
+        """Every rank's per-sample results of the last pass, in dataset order, without padding.
+
+        `values` is a tensor, an array, a list or a dict of those, with one entry for each sample
+        that this rank received. All ranks must call it.
+        """
+        return self._service.gather(values)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that the loop received. Equal on all ranks."""
+        return self._service.state()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Have the next pass go on from a saved position, at any world size and batch size."""
+        self._service.load(state_dict)
+
+    def explain(self) -> str:
+        """Which path reads the samples and, if not the fast one, what prevents it."""
+        return self._service.router.explain(self._read_options())
+
+    def stats(self) -> dict[str, float]:
+        """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass."""
+        record = self._service.record
+        return (Stopwatch() if record is None else record.stopwatch).figures()
+
+    def _read_options(self) -> ReadOptions:
+        vars(self)["batch_size"] = self._service.schedule.rank_batch_size()  # follows a resize
+        return ReadOptions(*(getattr(self, field.name) for field in fields(ReadOptions)))
+
+
+def _refuse_to_be_copied(loader: Loader[Any]) -> NoReturn:
+    raise TypeError(
+        "A Loader cannot be kept in Horovod's own TorchState, or pickled in an elastic job: it "
+        "would not be rewound, and samples would be lost. Use hvd_data.elastic.TorchState."
+    )

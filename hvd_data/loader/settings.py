@@ -1,0 +1,208 @@
+"""Checking a loader's arguments, and making a schedule of them."""
+
+import multiprocessing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import DistributedSampler, IterableDataset
+
+from hvd_data.arguments import whole_number
+from hvd_data.labels import labels_of
+from hvd_data.loader.schedules import (
+    ForeignSchedule,
+    OwnSchedule,
+    SamplerSchedule,
+    Schedule,
+    StrataSchedule,
+)
+from hvd_data.loader.substitutes import Substitutes
+from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
+from hvd_data.order.stretches import Tail
+from hvd_data.resources import cores_per_rank
+from hvd_data.samplers import (
+    ClassStratifiedSampler,
+    DistributedEvalSampler,
+    RankSampler,
+    ShardedSampler,
+)
+from hvd_data.world import World, init, resolve_world
+
+MODES = ("train", "val", "test", "demo", "eval")
+_WORKER_OPTIONS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `Loader` that decide what is read, as the user gave them."""
+
+    dataset: Any
+    batch_size: int | None
+    global_batch_size: int | None
+    mode: str
+    shuffle: bool | None
+    drop_last: bool
+    shard: bool | None
+    pad: bool
+    weights: Any
+    sampler: Any
+    batch_sampler: Any
+    seed: int
+    world: World | None
+
+    @property
+    def training(self) -> bool:
+        return self.mode == "train"
+
+    @property
+    def source(self) -> Any:
+        return self.batch_sampler if self.sampler is None else self.sampler
+
+    @property
+    def sharded(self) -> bool:
+        return self.training or self.source is not None if self.shard is None else self.shard
+
+    def schedule(self) -> Schedule:
+        self._check()
+        batch_size = self.global_batch_size or self.batch_size or 1
+        if self.source is not None:
+            return self._schedule_of_sampler(int(batch_size))
+        world = (self.world or init()) if self.sharded else World()
+        tail = Tail.PAD if self.training or self.pad else Tail.EXACT
+        order: Order = Sequential()
+        allowed = None
+        if self.weights is not None:
+            weights = _sample_weights(self.weights, self.dataset)
+            order, allowed = Weighted(weights, self.seed), np.flatnonzero(weights)
+        elif self.training if self.shuffle is None else self.shuffle:
+            order = Shuffled(self.seed)
+        return OwnSchedule(
+            self.dataset,
+            world,
+            order,
+            Tail.DROP if self.drop_last else tail,
+            int(batch_size),
+            batch_is_global=self.global_batch_size is not None,
+            substitutes=Substitutes(allowed=allowed),
+        )
+
+    def _schedule_of_sampler(self, batch_size: int) -> Schedule:
+        source, world = self.source, self._world_of_sampler()
+        kind = type(source)
+        if kind is ClassStratifiedSampler:
+            if self.sampler is not None:
+                raise ValueError("ClassStratifiedSampler yields batches: pass it as batch_sampler=")
+            if (labelled := len(source.members.labels)) != len(self.dataset):
+                raise ValueError(
+                    f"batch_sampler has {labelled} labels, but the dataset has "
+                    f"{len(self.dataset)} samples. Build the sampler over the loader's dataset."
+                )
+            return StrataSchedule(source, world)
+        uneven = kind is DistributedEvalSampler and self.drop_last
+        own = self.sampler is not None and kind in (ShardedSampler, DistributedEvalSampler)
+        if own and len(source.dataset) == len(self.dataset) and not uneven:
+            return SamplerSchedule(source, world, batch_size, self.drop_last)
+        size = None if self.sampler is None else batch_size
+        return ForeignSchedule(source, world, size, self.drop_last, self.training, self.seed)
+
+    def _world_of_sampler(self) -> World:
+        source = getattr(self.source, "sampler", self.source)
+        if isinstance(source, RankSampler):
+            own = source.world
+        elif isinstance(source, DistributedSampler):
+            own = resolve_world(source.rank, source.num_replicas)
+        else:
+            return (self.world or init()) if self.sharded else World()
+        given = self.world if self.sharded else World()
+        if given is not None and (given.rank, given.size) != (own.rank, own.size):
+            setting = f"world={given!r}" if self.sharded else "shard=False"
+            raise ValueError(
+                f"The sampler is for rank {own.rank} of {own.size}, which contradicts {setting}. "
+                "Give the sampler the same rank and size, or leave that argument out."
+            )
+        return given or own
+
+    def _check(self) -> None:
+        _check_dataset(self.dataset)
+        if self.mode not in MODES:
+            raise ValueError(f"mode={self.mode!r} is unknown: use one of {', '.join(MODES)}")
+        if self.world is not None and not isinstance(self.world, World):
+            raise TypeError(f"world={self.world!r}: pass hvd_data.init() or a World(rank, size)")
+        for name in ("batch_size", "global_batch_size"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), 1)
+        if self.pad and not self.sharded and not self.training:
+            raise ValueError("pad=True evens out shards: add shard=True, or leave pad out")
+        if self.weights is not None and self.shuffle is not None and not self.shuffle:
+            raise ValueError("weights= draws at random, so it excludes shuffle=False: drop one")
+        if self.weights is not None and not self.training:
+            raise ValueError(f"weights= repeats samples, so it excludes mode={self.mode!r}")
+        chooses_samples = ("global_batch_size", "shuffle", "weights", "pad")
+        self._exclude("batch_size", "global_batch_size")
+        self._exclude("pad", "drop_last")
+        self._exclude("sampler", *chooses_samples)
+        self._exclude("batch_sampler", "sampler", "batch_size", "drop_last", *chooses_samples)
+
+    def _exclude(self, name: str, *others: str) -> None:
+        shown = {}
+        for argument in (name, *others):
+            value = getattr(self, argument)
+            if value is not None and value is not False:
+                simple = isinstance(value, int | str)
+                shown[argument] = f"{argument}={repr(value) if simple else type(value).__name__}"
+        if name in shown and len(shown) > 1:
+            first, second, *_ = shown.values()
+            raise ValueError(f"{first} and {second} exclude each other: pass only one of them")
+
+
+def dataloader_arguments(num_workers: int | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options to hand to `DataLoader`, with the worker count filled in."""
+    if not options.get("in_order", True):
+        raise ValueError(
+            "in_order=False would let timing decide the order, so that it could be neither "
+            "repeated nor resumed. Leave it out."
+        )
+    if options.get("generator") is not None:
+        raise ValueError("generator= has no effect here, since only seed= varies the data: use it")
+    options = {name: value for name, value in options.items() if name != "in_order"}
+    if num_workers is not None:
+        return {**options, "num_workers": whole_number("num_workers", num_workers, 0)}
+    if multiprocessing.current_process().daemon:  # may not have children
+        return {name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
+    return {**options, "num_workers": cores_per_rank(init().local_size)}
+
+
+def _check_dataset(dataset: Any) -> None:
+    name = type(dataset).__name__
+    if isinstance(dataset, IterableDataset):
+        raise TypeError(
+            f"{name} is an IterableDataset, whose samples cannot be reached by index, so it can "
+            "be neither sharded exactly nor resumed. Use a dataset with __getitem__ and __len__."
+        )
+    if isinstance(dataset, str) or hasattr(dataset, "__fspath__"):
+        raise TypeError(f"dataset={dataset!r} is a path: pass hvd_data.ImageFolder(path)")
+    if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+        raise TypeError(f"{name} is not a map-style dataset: give it __getitem__ and __len__")
+
+
+def _sample_weights(weights: Any, dataset: Any) -> NDArray[np.float64]:
+    if isinstance(weights, str):
+        if weights != "balanced":
+            raise ValueError(f'weights={weights!r}: pass "balanced", or one weight per sample')
+        labels = labels_of(dataset)
+        weights = (labels >= 0) / np.bincount(labels + 1)[labels + 1]
+    if isinstance(weights, torch.Tensor):
+        weights = weights.detach().cpu().double().numpy()
+    values = np.asarray(weights, dtype=np.float64)
+    if values.shape != (len(dataset),):
+        raise ValueError(
+            f"weights has shape {values.shape}, but the dataset has {len(dataset)} samples. Give "
+            'one weight per sample, not per class, or weights="balanced".'
+        )
+    if (bad := np.flatnonzero(~np.isfinite(values) | (values < 0))).size:
+        raise ValueError(f"weights[{bad[0]}] is {values[bad[0]]}: use finite weights, 0 or more")
+    if not values.any():
+        raise ValueError("All weights are 0: give at least one sample a weight above 0")
+    return values

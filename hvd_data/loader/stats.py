@@ -1,0 +1,63 @@
+"""How fast a pass went, and how much of it was spent waiting for data."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hvd_data.launcher import is_first_rank
+
+_FEWEST_STEPS = 4
+_SECONDS_DURING_A_PASS = 10.0
+_SECONDS_AT_ITS_END = 1.0
+
+
+@dataclass
+class Stopwatch:
+    samples: int = 0
+    waited: float = 0.0
+    seconds: float = 0.0
+    _started: float | None = field(default=None, repr=False)
+
+    def add(self, samples: int, asked_at: float, waited: float) -> None:
+        """The loop asked at `asked_at` and has its answer now."""
+        self._started = asked_at if self._started is None else self._started
+        self.samples += samples
+        self.waited += waited
+        self.seconds = time.perf_counter() - self._started
+
+    def figures(self) -> dict[str, float]:
+        return {
+            "samples": self.samples,
+            "seconds": self.seconds,
+            "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
+            "wait_fraction": self.waited / self.seconds if self.seconds else 0.0,
+        }
+
+
+class StarvationAlarm:
+    """Warns once. Each pass's first batch is left out: nothing could have prefetched it."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+        self._waited = self._worked = 0.0
+        self._raised = False
+
+    def add(self, worked: float, waited: float) -> None:
+        self._steps += 1
+        self._worked += worked
+        self._waited += waited
+
+    def check(self, pass_is_over: bool, explain: Callable[[], str]) -> None:
+        seconds = self._waited + self._worked
+        enough = _SECONDS_AT_ITS_END if pass_is_over else _SECONDS_DURING_A_PASS
+        if self._raised or self._steps < _FEWEST_STEPS or seconds < enough:
+            return
+        if self._waited > self._worked and is_first_rank():
+            self._raised = True
+            warnings.warn(
+                f"The loop spent {self._waited / seconds:.0%} of its time waiting for data. Try "
+                "more num_workers or cores, cache= on the dataset, or a faster disk; `hvd-data "
+                f"bench PATH` finds the best worker count. {explain()}",
+                stacklevel=2,
+            )
