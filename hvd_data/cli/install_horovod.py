@@ -14,6 +14,7 @@ from hvd_data.cli.horovod_build.plan import HOROVOD_VERSION, Plan, make_plan
 from hvd_data.cli.horovod_build.toolchain import INSTALL_MPI, find_toolchain
 from hvd_data.cli.horovod_build.wheel import PIP, build_wheel
 from hvd_data.cli.output import note, print_json, progress, say
+from hvd_data.resources import usable_cores
 
 # Each compiler takes up to a gigabyte, and few files are slow enough to gain from more.
 _MOST_DEFAULT_JOBS = 8
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         wheel = None if arguments.rebuild else next(folder.glob("*.whl"), None)
         cached = wheel is not None
         if wheel is None:
-            jobs = arguments.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
+            jobs = arguments.jobs or min(usable_cores(), _MOST_DEFAULT_JOBS)
             wheel = build_wheel(plan, folder, jobs, log)
         _install(wheel, log)
         for controller in plan.controllers:

@@ -24,6 +24,12 @@ def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
         Edit("CMakeLists.txt", r"(CMAKE_CXX_STANDARD )14", standard),
         Edit("horovod/torch/CMakeLists.txt", r"(CMAKE_CXX_STANDARD )14", standard),
         Edit("CMakeLists.txt", r"-ftree-vectorize", rf"\g<0> {includes}"),
+        # New compilers reject a template that assigns to const members, even an unused one.
+        Edit(
+            "third_party/flatbuffers/include/flatbuffers/stl_emulation.h",
+            r"const (?=data_;|size_type count_;)",
+            "",
+        ),
         # CMake 4 refuses projects written for versions before 3.5.
         Edit("third_party/gloo/CMakeLists.txt", r"VERSION 2\.8\.12", "VERSION 3.10"),
         # Python 3.12 has no distutils.
@@ -38,9 +44,13 @@ def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
         Edit("setup.py", r"RelWithDebInfo", "Release"),
     )
     if gpu:
-        # CUDA 13's headers need C++17.
-        kernels = "horovod/common/ops/cuda/CMakeLists.txt"
-        return (*edits, Edit(kernels, r"(CMAKE_CUDA_STANDARD )11", r"\g<1>17"))
+        return (
+            *edits,
+            # CUDA 13's headers need C++17.
+            Edit("horovod/common/ops/cuda/CMakeLists.txt", r"(CUDA_STANDARD )11", r"\g<1>17"),
+            # The NCCL that pip installs with torch has no libnccl.so.
+            Edit("cmake/Modules/FindNCCL.cmake", r'LIBNAME (?="nccl")', r"\g<0>libnccl.so.2 "),
+        )
     return (
         *edits,
         # Otherwise any GPU compiler on the machine starts a GPU build.

@@ -98,6 +98,12 @@ def find_cmake() -> str | None:
     return shutil.which("cmake")
 
 
+def find_torch_nccl() -> Path | None:
+    """The folder of the NCCL that pip installed with torch."""
+    folders = (Path(entry, "nvidia", "nccl") for entry in sys.path)
+    return next((folder for folder in folders if (folder / "include/nccl.h").is_file()), None)
+
+
 def cxx_standard_of(torch_folder: Path) -> int:
     """The standard that torch tells CMake projects to use."""
     config = torch_folder / "share" / "cmake" / "Torch" / "TorchConfig.cmake"

@@ -11,7 +11,7 @@ from pathlib import Path
 from hvd_data.cli.horovod_build.edits import apply_edits
 from hvd_data.cli.horovod_build.log import Log
 from hvd_data.cli.horovod_build.plan import HOROVOD_VERSION, SOURCE_SHA256, Plan
-from hvd_data.cli.horovod_build.toolchain import find_cmake, require_build_tools
+from hvd_data.cli.horovod_build.toolchain import find_cmake, find_torch_nccl, require_build_tools
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 
@@ -31,8 +31,9 @@ def build_wheel(plan: Plan, destination: Path, jobs: int, log: Log) -> Path:
         shutil.unpack_archive(archive, scratch)
         apply_edits(source, plan.edits)
 
+        env |= plan.settings | _nccl_settings(plan)
         # MAKEFLAGS is replaced, since it may hold the options of a make that started us.
-        env |= plan.settings | {"MAKEFLAGS": f"-j{jobs}", "CMAKE_GENERATOR": "Unix Makefiles"}
+        env |= {"MAKEFLAGS": f"-j{jobs}", "CMAKE_GENERATOR": "Unix Makefiles"}
         options = ["--verbose", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
         command = [*PIP, "wheel", *options, "--wheel-dir", str(scratch), str(source)]
         log.run("Building Horovod", command, env=env, percent_in=_make_percent)
@@ -65,6 +66,14 @@ def _fetch_build_tools(folder: Path, log: Log) -> dict[str, str]:
         "HOROVOD_CMAKE": cmake or str(folder / "cmake" / "data" / "bin" / "cmake"),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
     }
+
+
+def _nccl_settings(plan: Plan) -> dict[str, str]:
+    """Unless the user names an NCCL, share torch's, so that a process does not hold two."""
+    folder = find_torch_nccl()
+    if folder is None or any(name.startswith("HOROVOD_NCCL_") for name in plan.settings):
+        return {}
+    return {"HOROVOD_NCCL_HOME": str(folder), "HOROVOD_NCCL_LINK": "SHARED"}
 
 
 def _make_percent(line: str) -> int | None:
