@@ -18,12 +18,14 @@ class Tiles(Dataset[Tile]):
 
     def __init__(self, dataset: ImageDataset | PairDataset) -> None:
         self._dataset = dataset
+        self.fingerprint = dataset.fingerprint
+        self.sample_path = dataset.sample_path
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Tile:
-        dataset, path = self._dataset, self._dataset.sample_path(index)
+        dataset, path = self._dataset, self.sample_path(index)
         try:
             sample = dataset[index]
         except OSError:
@@ -69,5 +71,9 @@ def read_step(
         loader.set_epoch(arguments.epoch)
         position = arguments.step * arguments.batch_size * arguments.ranks
         loader.load_state_dict({**loader.state_dict(), "position": position})
-        ranks.append(next(iter(loader)))
+        try:
+            ranks.append(next(iter(loader)))
+        except (CommandError, OSError) as error:
+            # The loader adds advice on arguments that this command does not have.
+            raise CommandError(error.__cause__ or error) from error
     return ranks, len(loader)

@@ -1,0 +1,1 @@
+"""hvd_data against a stock DataLoader and its peers. docs/speed.md gives the method."""

@@ -1,0 +1,133 @@
+"""Each row's work as a user of torchvision, Pillow and scikit-image writes it: no hvd_data here."""
+
+import random
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageFilter
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torchvision import transforms as T
+from torchvision.datasets import ImageFolder
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BATCH = 64
+MULTI_CROP_BATCH = 16
+PAIR_BATCH = 8
+
+
+def stock_loader(dataset: Dataset, batch_size: int, workers: int, **order: Any) -> DataLoader:
+    order = order or {"shuffle": True}
+    return DataLoader(dataset, batch_size, num_workers=workers, persistent_workers=True, **order)
+
+
+def crop_transform() -> T.Compose:
+    return T.Compose(
+        [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(MEAN, STD)]
+    )
+
+
+def augment_transform() -> T.Compose:
+    crop, flip, *to_tensor = crop_transform().transforms
+    return T.Compose([crop, flip, T.TrivialAugmentWide(), *to_tensor, T.RandomErasing()])
+
+
+def crop(root: Path, workers: int) -> DataLoader:
+    return stock_loader(ImageFolder(root, crop_transform()), BATCH, workers)
+
+
+def augment(root: Path, workers: int) -> DataLoader:
+    return stock_loader(ImageFolder(root, augment_transform()), BATCH, workers)
+
+
+def sharded_crop(root: Path, workers: int, rank: int, size: int) -> DataLoader:
+    dataset = ImageFolder(root, crop_transform())
+    return stock_loader(dataset, BATCH, workers, sampler=DistributedSampler(dataset, size, rank))
+
+
+def translation(root: Path, workers: int) -> DataLoader:
+    transform = T.Compose(
+        [
+            T.Resize((281, 281), T.InterpolationMode.LANCZOS),
+            T.RandomResizedCrop(256, scale=(0.7, 1.0), ratio=(0.8, 1.2)),
+            T.RandomHorizontalFlip(),
+            T.ToTensor(),
+            T.Normalize((0.5,) * 3, (0.5,) * 3),
+        ]
+    )
+    return stock_loader(ImageFolder(root, transform), BATCH, workers)
+
+
+def _blur(image: Image.Image) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(random.uniform(0.1, 2.0)))
+
+
+def _view(size: int, scale: tuple[float, float]) -> T.Compose:
+    return T.Compose(
+        [
+            T.RandomResizedCrop(size, scale=scale),
+            T.RandomHorizontalFlip(),
+            T.RandomApply([T.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
+            T.RandomGrayscale(p=0.2),
+            T.RandomApply([_blur], p=0.5),
+            T.ToTensor(),
+            T.Normalize(MEAN, STD),
+        ]
+    )
+
+
+def multi_crop(root: Path, workers: int) -> DataLoader:
+    views = [_view(224, (0.14, 1.0))] * 2 + [_view(96, (0.05, 0.14))] * 6
+    dataset = ImageFolder(root, lambda image: [view(image) for view in views])
+    return stock_loader(dataset, MULTI_CROP_BATCH, workers)
+
+
+class GoProPairs(Dataset):
+    """The same 256-pixel patch of both frames, augmented alike, as pyramids of three levels."""
+
+    PATCH = 256
+
+    def __init__(self, root: Path) -> None:
+        scenes = sorted((root / "GOPRO_Large/train").iterdir())
+        self.blurred = [path for scene in scenes for path in sorted(scene.glob("blur_gamma/*"))]
+
+    def __len__(self) -> int:
+        return len(self.blurred)
+
+    def __getitem__(self, index: int) -> list[list[torch.Tensor]]:
+        from skimage.transform import pyramid_gaussian
+
+        path = self.blurred[index]
+        frames = [Image.open(path), Image.open(path.parent.with_name("sharp") / path.name)]
+        left, top = (random.randint(0, side - self.PATCH) for side in frames[0].size)
+        box = (left, top, left + self.PATCH, top + self.PATCH)
+        blurred, sharp = self._augment([np.asarray(f.crop(box).convert("RGB")) for f in frames])
+        sigma = abs(random.gauss(0, 2))
+        blurred = (blurred + sigma * torch.randn(blurred.shape).numpy()).clip(0, 255)
+        return [
+            [
+                torch.from_numpy(level).permute(2, 0, 1).contiguous()
+                for level in pyramid_gaussian(patch, max_layer=2, channel_axis=-1)
+            ]
+            for patch in (blurred, sharp)
+        ]
+
+    @staticmethod
+    def _augment(patches: list[np.ndarray]) -> list[np.ndarray]:
+        from skimage.color import hsv2rgb, rgb2hsv
+
+        rows, columns = random.choice((1, -1)), random.choice((1, -1))
+        axes = random.choice(((0, 1, 2), (1, 0, 2)))
+        channels = random.sample(range(3), 3)
+        saturation = random.uniform(0.5, 1.5)
+        augmented = []
+        for patch in patches:
+            hsv = rgb2hsv(patch[::rows, ::columns, channels].transpose(axes) / np.float32(255))
+            hsv[..., 1] *= saturation
+            augmented.append(hsv2rgb(hsv).clip(0, 1) * np.float32(255))
+        return augmented
+
+
+def pairs(root: Path, workers: int) -> DataLoader:
+    return stock_loader(GoProPairs(root), PAIR_BATCH, workers)

@@ -1,0 +1,122 @@
+"""One race: a baseline at each worker count, our rows that share it, and their peers."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.speed import baselines, ours, peers
+from benchmarks.speed.corpus import Trees
+from benchmarks.speed.ranks import launch_command
+from benchmarks.speed.rows import PEERS, Row
+from hvd_data.cli.bench import runner
+from hvd_data.cli.bench.race import Lane, LaneError, race, worker_counts
+from hvd_data.cli.output import note
+from hvd_data.resources import usable_cores
+
+STOCK = "stock"
+RANKS = 2
+_CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    main: Callable[[Path], object]
+    workers: int | None = None
+    ranks: int = 1
+
+
+@dataclass
+class Timing:
+    name: str
+    workers: int | None
+    rate: float = 0.0
+    cpu_ms: float = 0.0  # for one image, over all the loader's processes
+    failure: str | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def forked(build: Callable[..., Any], *arguments: object) -> Callable[[Path], None]:
+    def main(folder: Path) -> None:
+        built = build(*arguments)
+        runner.run(built if isinstance(built, runner.Feed) else runner.Feed(built), folder)
+
+    return main
+
+
+def executed(*command: object, **variables: str) -> Callable[[Path], None]:
+    def main(folder: Path) -> None:
+        os.chdir(_CHECKOUT)
+        words = [str(word) for word in (*command, folder)]
+        os.execve(words[0], words, {**os.environ, **variables})
+
+    return main
+
+
+def entrants(rows: Sequence[Row], trees: Trees) -> Iterator[Entrant]:
+    """The baseline that `rows` share, and ours for each."""
+    cores = usable_cores()
+    if rows[0].name == "horovod":
+        launch = partial(executed, *launch_command(RANKS, "benchmarks.speed.ranks"))
+        for workers in sorted({0, *worker_counts(max(cores // RANKS, 1))}):
+            if workers or cores <= RANKS:
+                yield Entrant(STOCK, launch(STOCK, trees.photos, workers), workers, RANKS)
+        yield Entrant("horovod", launch("ours", trees.photos, 0), ranks=RANKS)
+        return
+    root = trees.pairs if rows[0].baseline == "pairs" else trees.photos
+    for workers in worker_counts(cores):
+        yield Entrant(STOCK, forked(getattr(baselines, rows[0].baseline), root, workers), workers)
+    for row in rows:
+        yield Entrant(row.name, forked(getattr(ours, row.ours), root))
+
+
+def peer_entrants(rows: Sequence[Row], trees: Trees, python: Path | None) -> Iterator[Entrant]:
+    """The peers of `rows`: those that `python` runs, and torchvision's."""
+    cores = usable_cores()
+    for peer in (peer for peer in PEERS if peer.row in {row.name for row in rows}):
+        root = trees.distinct_photos if peer.converts else trees.photos
+        if peer.name == "torchvision_v2":
+            for workers in worker_counts(cores):
+                yield Entrant(peer.name, forked(peers.torchvision_v2, root, workers), workers)
+        elif python is not None:
+            for workers in (cores, 2 * cores) if peer.tunable else (cores,):
+                main = executed(python, "-m", peers.__name__, peer.name, root, workers)
+                yield Entrant(peer.name, main, workers)
+
+
+def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
+    """Race all that start. One that does not is reported, with its output on stderr."""
+    timings = [Timing(entrant.name, entrant.workers) for entrant in field]
+    running = []
+    with ExitStack() as stack:
+        for entrant, timing in zip(field, timings, strict=True):
+            lane = stack.enter_context(closing(Lane(entrant.main, entrant.ranks)))
+            try:
+                lane.warm_up()
+            except LaneError as error:
+                print(error.log, file=sys.stderr)
+                timing.failure = str(error)
+                lane.close()
+            else:
+                running.append((lane, timing, _cpu_seconds(lane.pid)))
+        note(f"  timing {len(running)} loaders for {seconds:g} s each")
+        race([lane for lane, _, _ in running], seconds, least_batches=4 * usable_cores())
+        for lane, timing, cpu_before in running:
+            timing.rate, timing.notes = lane.rate, lane.notes[0]
+            cpu_seconds = _cpu_seconds(lane.pid) - cpu_before
+            timing.cpu_ms = 1000 * cpu_seconds / max(lane.rate * lane.seconds, 1)
+            if lane.rate <= 0:
+                timing.failure = "too few batches came; give it more --seconds"
+    return timings
+
+
+def _cpu_seconds(pid: int) -> float:
+    parent = psutil.Process(pid)
+    return sum(sum(process.cpu_times()[:4]) for process in (parent, *parent.children(True)))
