@@ -34,4 +34,8 @@ def class_numbers(found: Sequence[str], classes: Sequence[str], source: str) -> 
 
 def composed(name: str) -> str:
     """One spelling for accents, which macOS stores apart from their letters."""
-    return unicodedata.normalize("NFC", name)
+    if name.isascii():
+        return name
+    # In an ASCII locale, a folder's name arrives as escaped bytes.
+    text = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
+    return unicodedata.normalize("NFC", text)

@@ -47,7 +47,7 @@ class Data:
                 stacklevel=2,
             )
 
-        self.loaders: dict[str, Loader | None] = dict.fromkeys(self.modes)
+        self.loaders: dict[str, Loader[Any] | None] = dict.fromkeys(self.modes)
         for mode in filter(self.action.get, self.modes):
             options = {**self._loader_options(mode), **loader_options}
             if "global_batch_size" in options:
@@ -60,7 +60,7 @@ class Data:
                 name = self.dataset_name[mode]
                 print(f"Loaded the {mode} dataset {name}: {len(dataset)} samples\n", end="")
 
-    def get_loader(self) -> dict[str, Loader | None]:
+    def get_loader(self) -> dict[str, Loader[Any] | None]:
         """The loader of each of "train", "val", "test" and "demo", or None where it is off."""
         return self.loaders
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import Subset
 
+from hvd_data.datasets.identity import sample_path
 from hvd_data.datasets.progress import Progress
 from hvd_data.datasets.tables.subsets import read_subset
-from hvd_data.datasets.views import path_of, unwrapped
 from hvd_data.labels import labels_of
 from hvd_data.order.keys import Indices, Purpose, absorb, derive
 from hvd_data.recipes.user_datasets import seeded_alike
@@ -35,13 +35,17 @@ def labelled_part(dataset: Any, labelled: Any, split_seed: int) -> Any:
     return Subset(dataset, indices.tolist())
 
 
+def beneath_subsets(dataset: Any) -> Any:
+    return beneath_subsets(dataset.dataset) if isinstance(dataset, Subset) else dataset
+
+
 def label_source(dataset: Any) -> Any:
     """The dataset if it lists its labels, or else the labels, read from its samples."""
     try:
         labels_of(dataset)
         return dataset
     except ValueError:
-        if any(hasattr(unwrapped(dataset, 0)[0], name) for name in ("targets", "labels")):
+        if any(hasattr(beneath_subsets(dataset), name) for name in ("targets", "labels")):
             raise
     with seeded_alike(0), Progress("reading every sample for its label", "samples") as progress:
         labels = [dataset[index][1] for index in progress.counted(range(len(dataset)))]
@@ -76,7 +80,7 @@ def _checked_indices(listed: Any, length: int) -> Indices:
 
 def _paths(dataset: Any) -> Iterator[str]:
     for index in range(len(dataset)):
-        if (path := path_of(dataset, index)) is None:
+        if (path := sample_path(dataset, index)) is None:
             raise ValueError(
                 f"labelled= lists file names, but this {type(dataset).__name__} has no files; "
                 "list indices instead"

@@ -6,10 +6,10 @@ from PIL import Image
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.base import Transform
-from hvd_data.datasets.views import FlatViews, unwrapped
+from hvd_data.datasets.views import FlatViews
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
-from hvd_data.recipes.labelled import label_source, labelled_part
+from hvd_data.recipes.labelled import beneath_subsets, label_source, labelled_part
 from hvd_data.recipes.pinning import has_accelerator
 from hvd_data.recipes.pipelines import paws_transforms
 from hvd_data.recipes.user_datasets import seeded_alike
@@ -31,7 +31,7 @@ def finetune_loader(
     rank: int | None = None,
     seed: int = 0,
     **loader_options: Any,
-) -> tuple[Loader, Any]:
+) -> tuple[Loader[Any], Any]:
     """`(loader, sampler)`: sharded and shuffled in training, else whole and in order.
 
     With `stratify`, a training batch holds `batch_size` images of each of `classes_per_batch`
@@ -67,7 +67,7 @@ def semi_supervised_loaders(
     world_size: int | None = None,
     rank: int | None = None,
     **loader_options: Any,
-) -> tuple[Loader, Any, Loader | None, ClassStratifiedSampler | None]:
+) -> tuple[Loader[Any], Any, Loader[Any] | None, ClassStratifiedSampler | None]:
     """`(unlabelled loader, its sampler, labelled loader, its sampler)`, of `[*views, labels]`.
 
     Args:
@@ -133,7 +133,7 @@ def _stratified(
 
 
 def _require_pillow_images(dataset: Any) -> None:
-    if not len(dataset) or getattr(unwrapped(dataset, 0)[0], "transform", None) is None:
+    if not len(dataset) or getattr(beneath_subsets(dataset), "transform", None) is None:
         return
     with seeded_alike(0):
         image = dataset[0][0]

@@ -24,7 +24,7 @@ def get_loader(
     num_workers: int | None = 0,
     HOROVOD: bool = False,
     **kwargs: Any,
-) -> Loader:
+) -> Loader[Any]:
     """Square images in [-1, 1]: sharded and augmented in training, else whole and in order.
 
     Args:
@@ -64,7 +64,10 @@ def get_loader(
         verbose = training and (options.get("world") or init()).rank == 0
         with seeded_alike(checked_seed(options.get("seed", 0))):
             samples = users(
-                *(image_size, mode_data, transform, mode),
+                image_size,
+                mode_data,
+                transform,
+                mode,
                 shuffling=shuffling or training,
                 verbose=verbose,
                 **kwargs,

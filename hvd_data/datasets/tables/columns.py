@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from hvd_data.datasets.tables.header import folded, names_paths
-from hvd_data.datasets.tables.numbers import is_number
+from hvd_data.datasets.tables.numerals import is_number
 from hvd_data.datasets.tables.sheet import Column, Sheet
 
 _INDEX_NAME = re.compile(r"index|level0|unnamed0\d*")

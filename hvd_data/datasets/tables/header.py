@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from hvd_data.datasets.tables.locating import has_extension
+from hvd_data.datasets.tables.numerals import is_number
 from hvd_data.datasets.tables.splitting import Row
 
-_PATH_NAME = re.compile(r"(image|img|file|rel|relative)?(file|path|name|filename|id)?|fname")
+_TITLE_WORDS = ("image", "photo", "picture", "file")
+_PATH_NAME = re.compile(
+    r"(image|img|photo|picture|file|relative)?(file|path|name|filename|id)?|fname"
+)
 
 
 def folded(name: str) -> str:
@@ -33,11 +37,15 @@ def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str],
         (
             place
             for place, cells in enumerate(rows[counted:], counted)
-            if any(map(has_extension, cells)) or any(map(is_image, cells[column : column + 1]))
+            if any(map(has_extension, cells))
+            or (any(map(is_image, cells[column : column + 1])) and not _is_made_up(cells))
         ),
         0,
     )
     # A row whose image is missing must not pass for a header, or it would vanish silently.
+    for place in reversed(range(first)):
+        if len(rows[place]) > max(column, 1) and names_paths(rows[place][column]):
+            return place + 1
     known = rows[first:]
     while first > counted and _resembles_data(rows[first - 1], known, column):
         first -= 1
@@ -49,8 +57,9 @@ def column_names(candidate: list[str], width: int, column: int, spaced: bool) ->
     names = trimmed(candidate)
     if _is_count(names) or names[0].lower().startswith("sep="):
         return None
-    if column < len(names) and names_paths(names[column]) and len(names) > 1 and not spaced:
-        return names
+    if column < len(names) and names_paths(names[column]) and len(names) > 1:
+        is_title = spaced and len(names) != width and folded(names[0]) in _TITLE_WORDS
+        return None if is_title else names
     if len(names) == width - 1 and not (len(names) == 1 and len(candidate) > 1):
         # CelebA gives no name to the path, and R none to its row numbers.
         return ["", *names]
@@ -63,19 +72,30 @@ def _is_count(cells: list[str]) -> bool:
     return len(cells) == 1 and cells[0].isdecimal()
 
 
+def _is_made_up(cells: list[str]) -> bool:
+    """Whether these are the names that pandas gives to columns that have none."""
+    names = list(filter(None, cells))
+    return names == [str(number) for number in range(len(names))]
+
+
 def _resembles_data(cells: list[str], known: list[list[str]], column: int) -> bool:
     if column >= min(len(cells), len(known[0])) or names_paths(cells[column]):
         return False
-    if [cell for cell in cells if cell] == [str(n) for n in range(sum(map(bool, cells)))]:
-        # The names that pandas makes up, unless numbers are what the images are called.
+    if _is_made_up(cells):
+        # Unless numbers are what the images are called.
         return cells[column].isdecimal() and known[0][column].isdecimal()
     name, model = cells[column], known[0][column]
     if re.search(r"\d", name) and (len(name) == len(model) or _shape(name) == _shape(model)):
         return True
     others = [place for place in range(len(cells)) if place != column and cells[place]]
     return bool(others) and all(
-        any(row[place : place + 1] == [cells[place]] for row in known) for place in others
+        any(_alike(cells[place], row[place]) for row in known if place < len(row))
+        for place in others
     )
+
+
+def _alike(first: str, second: str) -> bool:
+    return first == second or (is_number(first) and is_number(second))
 
 
 def _shape(name: str) -> str:

@@ -1,7 +1,6 @@
 """A whole label file, as packed paths and an array of labels."""
 
 import os
-import warnings
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hvd_data.datasets.classes import class_numbers, composed, given_classes
+from hvd_data.datasets.classes import given_classes
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.scanning import existing_folder
+from hvd_data.datasets.tables.class_names import number_labels
 from hvd_data.datasets.tables.columns import label_columns_of
-from hvd_data.datasets.tables.locating import Locator, has_extension, tidy_path
-from hvd_data.datasets.tables.numbers import NumberReader, is_number, with_point
+from hvd_data.datasets.tables.locating import Locator, has_extension, on_disk, tidy_path
+from hvd_data.datasets.tables.numbers import NumberReader
 from hvd_data.datasets.tables.sheet import Column, Sheet
 from hvd_data.datasets.tables.text import TextFile
 
@@ -87,26 +87,8 @@ def _read_classes(
         codes.append(seen[name])
 
     paths = PackedStrings(_paths(sheet, take))
-    found = list(map(composed, seen))
-    numeric = all(map(is_number, found))
-    if numeric:
-        found = list(map(with_point, found))
-    classes = given
-    if classes is None:
-        classes = _in_numeric_order(found, sheet.path) if numeric else sorted(set(found))
-    numbers = np.array(class_numbers(found, classes, sheet.path), np.int64)
-    return paths, numbers[np.frombuffer(codes, np.int32)], classes
-
-
-def _in_numeric_order(names: list[str], path: str) -> list[str]:
-    ordered = sorted(set(names), key=lambda name: (float(name), name))
-    if not all(float(name).is_integer() for name in ordered):
-        warnings.warn(
-            f"{path} has one label column, so its values ({some(ordered, 3)}) are numbered as "
-            "classes; float(dataset.classes[label]) gives a value back",
-            stacklevel=5,
-        )
-    return ordered
+    classes, numbers = number_labels(list(seen), given, sheet.path)
+    return paths, np.array(numbers, np.int64)[np.frombuffer(codes, np.int32)], classes
 
 
 def _paths(sheet: Sheet, take_labels: Callable[[int, list[str]], None]) -> Iterator[str]:
@@ -122,7 +104,7 @@ def _paths(sheet: Sheet, take_labels: Callable[[int, list[str]], None]) -> Itera
                 f"there is no image called {name!r} in {sheet.locator.root}; "
                 "add it or delete the row",
             )
-        yield found or tidy_path(name)
+        yield found or on_disk(tidy_path(name))
 
 
 def _check_root(sheet: Sheet) -> None:
@@ -130,7 +112,7 @@ def _check_root(sheet: Sheet) -> None:
     names = [row[sheet.path_column] for row in sheet.sample if row[sheet.path_column]]
     root = sheet.locator.root
     if names and not any(
-        os.path.isfile(os.path.join(root, tidy_path(name))) or sheet.locator.find(name)
+        os.path.isfile(os.path.join(root, on_disk(tidy_path(name)))) or sheet.locator.find(name)
         for name in names
     ):
         raise FileNotFoundError(

@@ -5,6 +5,7 @@ import unicodedata
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.scanning import EXTENSIONS
+from hvd_data.datasets.tables.numerals import without_zero_fraction
 
 
 def has_extension(name: str) -> bool:
@@ -13,6 +14,16 @@ def has_extension(name: str) -> bool:
 
 def tidy_path(name: str) -> str:
     return name.replace("\\", "/").removeprefix("./")
+
+
+def on_disk(name: str) -> str:
+    """File names are UTF-8, even where the locale tells Python otherwise."""
+    return os.fsdecode(name.encode("utf-8", "surrogateescape"))
+
+
+def as_text(name: str) -> str:
+    """The inverse of `on_disk`, with accents composed."""
+    return composed(os.fsencode(name).decode("utf-8", "surrogateescape"))
 
 
 class Locator:
@@ -29,19 +40,21 @@ class Locator:
         if key not in self._listings:
             self._listings[key] = self._list(*key)
         prefix, files = self._listings[key]
-        found = files.get(composed(base), ())
-        return [prefix + file for file in ((base,) if base in found else found)]
+        found = files.get(composed(base)) or files.get(without_zero_fraction(base), ())
+        if len(found) > 1 and on_disk(base) in found:
+            found = (on_disk(base),)
+        return [prefix + file for file in found]
 
     def _list(self, folder: str, with_extension: bool) -> tuple[str, dict[str, tuple[str, ...]]]:
         spellings = (folder, composed(folder), unicodedata.normalize("NFD", folder))
         files: dict[str, tuple[str, ...]] = {}
-        for spelling in dict.fromkeys(spellings):
+        for spelling in dict.fromkeys(map(on_disk, spellings)):
             if os.path.isdir(path := os.path.join(self.root, spelling)):
                 with os.scandir(path) as entries:
                     names = [entry.name for entry in entries if not entry.is_dir()]
                 for name in names:
                     is_id = not with_extension and has_extension(name)
-                    key = composed(name.rpartition(".")[0] if is_id else name)
+                    key = as_text(name.rpartition(".")[0] if is_id else name)
                     files[key] = (*files.get(key, ()), name)
                 return spelling, files
         return folder, files

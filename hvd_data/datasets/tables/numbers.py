@@ -1,21 +1,13 @@
-"""Cells as numbers."""
+"""The numeric labels of each row."""
 
 import re
 
+from hvd_data.datasets.tables.numerals import is_number, with_point
 from hvd_data.datasets.tables.sheet import Sheet
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _LARGEST = 3.4e38  # of float32
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def with_point(cell: str) -> str:
-    return cell.replace(",", ".").replace("\u2212", "-")
 
 
 class NumberReader:

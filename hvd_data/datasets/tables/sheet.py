@@ -42,7 +42,8 @@ class Sheet:
             raise TableError(f"{self.path} is empty; it needs a line for each image")
 
         counts = self._images_by_column(sample)
-        likeliest = max(counts, key=counts.__getitem__)
+        # Row numbers in the first column can pass for the ids in the second.
+        likeliest = max(counts, key=lambda place: (counts[place], place == 1))
         first = first_data_row(sample, likeliest, self._is_image)
         self._first_line = sample[first][0]
         data = [trimmed(cells) for _, cells in sample[first:]]
@@ -135,7 +136,8 @@ class Sheet:
         most = max(counts.values())
         places = [p for p, count in counts.items() if 2 * count > most and p < len(self.names)]
         if len(places) > 1:
-            places = [place for place in places if names_paths(self.names[place])] or places
+            named = [place for place in places if self.names[place]]
+            places = [place for place in named if names_paths(self.names[place])] or named or places
         if len(places) > 1 and not any(self.names):
             places = [place for place in places if counts[place] == most]
         if len(places) != 1:

@@ -16,6 +16,7 @@ SPACES = " "
 # Commas may be decimal marks, and spaces turn up in any file, so those two come last.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_PATH_TAB_NUMBERS = re.compile(r"[^\t]+\t *[-+\d.,]+( +[-+\d.,]+)+\s*")
 LEADING_PATH = re.compile(
     rf"\s*(\S.*?(?:{'|'.join(map(re.escape, EXTENSIONS))}))(?![^\s,;])", re.IGNORECASE
 )
@@ -64,21 +65,21 @@ def choose_splitter(sample: list[str], locator: Locator) -> Splitter:
     body = [line for line in sample if re.search(r"\w", line)]
     body = body[len(body) // 2 :]  # titles and headers are above
 
-    def merit(splitter: Splitter) -> tuple[bool, bool]:
+    def merit(splitter: Splitter) -> list[bool]:
         rows = [cells for cells in map(splitter.split, body) if sum(map(bool, cells)) > 1]
         named = sum(any(map(has_extension, cells)) for cells in rows)
+        ids = sum(bool(locator.find(cell)) for cell in {c for cells in rows for c in cells if c})
         even = max(Counter(map(len, rows)).values(), default=0)
-        return 2 * named >= len(body), 2 * max(named, even) >= len(body)
+        if 2 * named >= len(body):
+            return [True, True, True]
+        return [False, 2 * ids > len(body), 2 * even >= len(body)]
 
     best = max(map(Splitter, _SEPARATORS), key=merit)
-    if best.separator == "\t" and not any(re.search(r"\t *\t|^\t", line) for line in body):
-        # A path, a tab, and then numbers with spaces between them.
-        rests = [line.partition("\t")[2].split() for line in body]
-        if any(" " in cell for line in body for cell in best.split(line)[1:]) and all(
-            re.fullmatch(r"[-+\d.,]+", word) for rest in rests for word in rest
-        ):
-            best = Splitter(SPACES)
+    if best.separator == "\t" and all(map(_PATH_TAB_NUMBERS.fullmatch, body)):
+        best = Splitter(SPACES)
     if best.separator != SPACES:
         return best
     paths = [match[1] for match in map(LEADING_PATH.match, sample) if match]
-    return Splitter(SPACES, any(len(path.split()) == 1 or locator.find(path) for path in paths))
+    # "my cat.jpg" is one name, unless the disk shows that "my" is a column of its own.
+    whole = any(map(locator.find, paths))
+    return Splitter(SPACES, whole or not any(locator.find(path.split()[-1]) for path in paths))

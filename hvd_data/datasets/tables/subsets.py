@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from hvd_data.datasets.classes import composed
-from hvd_data.datasets.tables.locating import has_extension, tidy_path
+from hvd_data.datasets.tables.locating import as_text, has_extension, tidy_path
 from hvd_data.datasets.tables.splitting import LEADING_PATH
 from hvd_data.datasets.tables.text import TableError, TextFile, line_error
 
@@ -65,7 +65,7 @@ def _named(path: str, entries: list[Entry], sample_paths: Iterable[str]) -> list
     matches: dict[str, list[tuple[int, str]]] = {entry: [] for _, entry in entries}
     depths = {entry.count("/") + 1 for entry in matches}
     for index, sample in enumerate(sample_paths):
-        parts = composed(sample).split("/")
+        parts = as_text(sample).split("/")
         for ending in {"/".join(parts[-depth:]) for depth in depths}:
             for key in {ending, os.path.splitext(ending)[0]} & matches.keys():
                 matches[key].append((index, sample))

@@ -1,0 +1,18 @@
+"""The ways in which a number is written."""
+
+import re
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def with_point(cell: str) -> str:
+    return cell.replace(",", ".").replace("\u2212", "-")
+
+
+def without_zero_fraction(cell: str) -> str:
+    """pandas writes 12 as 12.0 once a column has had a gap in it."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
