@@ -1,7 +1,21 @@
 """Choosing the engine of a pass."""
 
+import dataclasses
+import functools
+import logging
+from typing import Any
+
+from PIL import Image
+from torch.utils.data import default_collate
+
+from hvd_data.fast import core
+from hvd_data.fast.chains import name_of
+from hvd_data.fast.head import NativeHead
+from hvd_data.fast.recognition import Recogniser, Recognition
+from hvd_data.launcher import is_first_rank
 from hvd_data.loader.engine import Engine, ReadOptions
 from hvd_data.loader.general import GeneralEngine
+from hvd_data.loader.native import NativeEngine, thread_count
 from hvd_data.loader.reading import SampleReader
 
 
@@ -11,12 +25,73 @@ class Router:
     def __init__(self, reader: SampleReader, fast: bool | None) -> None:
         self._reader = reader
         self._fast = fast
-        self._chosen: tuple[ReadOptions, Engine] | None = None
+        self._recogniser = Recogniser()
+        self._head = NativeHead(self._recogniser, reader.fetch)
+        self._chosen: tuple[Any, Engine] | None = None
+        if fast is None:
+            _mention_a_missing_core()
 
     def engine(self, options: ReadOptions) -> Engine:
-        if self._chosen is None or self._chosen[0] != options:
-            self._chosen = options, GeneralEngine(self._reader, options)
+        found, obstacle = self._survey(options)
+        if obstacle is not None and self._fast:
+            raise ValueError(
+                f"fast=True, but the fast path cannot run: {obstacle}. Change that, or leave "
+                "fast=None to take the general path."
+            )
+        self._head.look_again()
+        is_native = found is not None and obstacle is None
+        # An engine is kept while it still fits, for its threads or its persistent workers.
+        purpose = (
+            options,
+            (found.origin, found.pipeline.program) if found and is_native else bool(found),
+        )
+        if self._chosen is None or self._chosen[0] != purpose:
+            engine: Engine
+            if found is None:
+                engine = GeneralEngine(self._reader, options)
+            elif is_native:
+                engine = NativeEngine(self._reader, found, options)
+            else:
+                engine = GeneralEngine(dataclasses.replace(self._reader, fetch=self._head), options)
+            self._chosen = purpose, engine
         return self._chosen[1]
 
     def explain(self, options: ReadOptions) -> str:
-        return f"General path, with {options.num_workers} workers."
+        found, obstacle = self._survey(options)
+        workers = _count(options.num_workers, "worker")
+        if found is None:
+            return f"General path, with {workers}: {obstacle}."
+        native = f"compiled core ({core.features()}) runs decoding and {found.pipeline.summary}"
+        if obstacle is None:
+            return f"Fast path, with {_count(thread_count(options), 'thread')}. The {native}."
+        tail = ", ".join(map(name_of, found.pipeline.tail))
+        return f"General path with a native head, with {workers}: {obstacle}. The {native}" + (
+            f"; Python runs {tail}." if tail else "."
+        )
+
+    def _survey(self, options: ReadOptions) -> tuple[Recognition | None, str | None]:
+        """What the core can do, if anything, and what keeps it from doing everything."""
+        if self._fast is False:
+            return None, "fast=False"
+        found = self._recogniser.recognise(self._reader.dataset)
+        if isinstance(found, str):
+            return None, found
+        if found.pipeline.obstacle is not None:
+            return found, found.pipeline.obstacle
+        if options.collate_fn is not default_collate:
+            return found, "there is a collate_fn"
+        if options.worker_init_fn is not None:
+            return found, "there is a worker_init_fn"
+        if any(form.kind is Image.Image for form in found.pipeline.program.forms):
+            return found, "the transform does not end in a tensor"
+        return found, None
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+@functools.cache
+def _mention_a_missing_core() -> None:
+    if (problem := core.problem()) is not None and is_first_rank():
+        logging.getLogger("hvd_data").warning("hvd_data loads images slowly, since %s.", problem)

@@ -1,0 +1,1 @@
+"""The fast path: recognising a dataset and its transform, the compiled core, and its threads."""

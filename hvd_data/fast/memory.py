@@ -1,0 +1,51 @@
+"""Memory for batches. Reusing it saves a page fault for every thousand floats."""
+
+import collections
+import contextlib
+import math
+import mmap
+import weakref
+
+import numpy as np
+import torch
+
+_SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
+
+
+class BatchMemory:
+    """A block comes back only when nothing refers to its tensor's storage any more."""
+
+    def __init__(self, pinned: bool) -> None:
+        self._pinned = pinned
+        self._spare: list[mmap.mmap] = []
+        self._returned: collections.deque[mmap.mmap] = collections.deque()  # by any thread
+
+    def tensor(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        if self._pinned or size < _SMALLEST_BLOCK:
+            # torch's allocator of pinned memory reuses it too, once copies from it have ended.
+            return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=self._pinned)
+        block = self._block(size)
+        lease = np.frombuffer(block, np.uint8, size)
+        weakref.finalize(lease, self._returned.append, block).atexit = False
+        return torch.frombuffer(lease, dtype=dtype).view(shape)
+
+    def trim(self, most_blocks: int) -> None:
+        """Free the spare blocks beyond these, oldest first."""
+        self._collect()
+        del self._spare[:-most_blocks]
+
+    def _collect(self) -> None:
+        while self._returned:
+            self._spare.append(self._returned.popleft())
+
+    def _block(self, size: int) -> mmap.mmap:
+        self._collect()
+        fitting = [block for block in self._spare if len(block) == size]
+        if fitting:
+            self._spare.remove(fitting[-1])
+            return fitting[-1]
+        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
+        return block

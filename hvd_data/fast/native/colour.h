@@ -1,0 +1,16 @@
+// Colour work, in the arithmetic of Pillow or, with `as_tensor`, of torchvision on bytes.
+#pragma once
+
+#include "image.h"
+
+namespace hvd {
+
+Planes adjust_brightness(const Planes& image, float factor, Scratch& scratch);
+Planes adjust_contrast(const Planes& image, float factor, bool as_tensor, Scratch& scratch);
+Planes adjust_saturation(const Planes& image, float factor, bool as_tensor, Scratch& scratch);
+Planes adjust_hue(const Planes& image, float turns, bool as_tensor, Scratch& scratch);
+Planes to_grey(const Planes& image, bool as_tensor, Scratch& scratch);
+Planes solarize(const Planes& image, int threshold, Scratch& scratch);
+Planes equalize(const Planes& image, Scratch& scratch);
+
+}  // namespace hvd

@@ -1,0 +1,195 @@
+"""Seeing through a dataset to its files, its transform and its other fields.
+
+An origin reads the dataset's attributes when asked, so it follows changes between passes.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torchvision
+from PIL import Image
+from torch.utils.data import Subset, default_collate
+from torchvision.datasets.folder import default_loader, pil_loader
+
+from hvd_data.datasets.base import ImageDataset
+from hvd_data.datasets.deblur import DeblurDataset
+from hvd_data.datasets.decoding import MAX_PIXELS
+from hvd_data.datasets.files import ImageFiles
+from hvd_data.datasets.packed import PackedStrings
+from hvd_data.datasets.paired import PairedFolder
+from hvd_data.datasets.views import FlatViews
+from hvd_data.fast.pipelines import Pipeline, recognise_deblur, recognise_pair, recognise_single
+from hvd_data.fast.request import FileList
+from hvd_data.fast.spellings import Unrecognised, need
+from hvd_data.order.keys import Indices
+
+
+@dataclass(frozen=True)
+class Origin(ABC):
+    """All but `locate` take indices of `dataset`, the innermost one."""
+
+    dataset: Any
+    subsets: tuple[Subset[Any], ...]
+
+    def locate(self, indices: Indices) -> Indices:
+        """The core trusts its indices, so each one is checked here."""
+        for subset in self.subsets:
+            if hasattr(subset.indices, "shape"):
+                picked: Any = np.asarray(subset.indices)[indices]
+            else:
+                picked = [subset.indices[index] for index in indices.tolist()]
+            indices = np.asarray(picked).astype(np.int64, casting="safe")
+        length = len(self.dataset)
+        if indices.ndim != 1 or not -length <= indices.min() <= indices.max() < length:
+            raise IndexError(indices)
+        return indices % length
+
+    def pipeline(self) -> Pipeline:
+        return recognise_single(self.dataset.transform)
+
+    @abstractmethod
+    def files(self, indices: Indices) -> list[FileList]:
+        """One list for each image of a sample."""
+
+    @abstractmethod
+    def pixels(self, index: int) -> list[Image.Image]:
+        """The sample's images as Pillow reads them."""
+
+    @abstractmethod
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        """What follows the images in a sample. It may run the user's `target_transform`."""
+
+    @abstractmethod
+    def columns(self, indices: Indices) -> list[Any] | None:
+        """The other fields, collated; None where they depend on the user's code."""
+
+    def image_fields(self, transformed: Any) -> tuple[Any, ...]:
+        return (transformed,)
+
+
+def _file_list(files: ImageFiles, indices: Indices) -> FileList:
+    root = os.fsencode(os.path.join(files.root, ""))
+    return FileList(root, files.paths, indices, bool(files.exif), MAX_PIXELS, files.cache)
+
+
+class _OwnImages(Origin):
+    def files(self, indices: Indices) -> list[FileList]:
+        return [_file_list(self.dataset.files, indices)]
+
+    def pixels(self, index: int) -> list[Image.Image]:
+        return [self.dataset.files.load(index)]
+
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        return tuple(self.dataset.item(index, None)[1:])
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        columns: list[Any] | None = self.dataset.columns(indices)
+        return columns
+
+
+class _TorchvisionImages(Origin):
+    """As torchvision reads them: never turned upright, and under Pillow's own pixel limit."""
+
+    def files(self, indices: Indices) -> list[FileList]:
+        paths = PackedStrings(self.dataset.samples[index][0] for index in indices.tolist())
+        limit = int(min(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS))
+        return [FileList(b"", paths, np.arange(len(indices)), False, limit, None)]
+
+    def pixels(self, index: int) -> list[Image.Image]:
+        return [pil_loader(self.dataset.samples[index][0])]
+
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        target, change = self.dataset.samples[index][1], self.dataset.target_transform
+        return (target if change is None else change(target),)
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        if self.dataset.target_transform is not None:
+            return None
+        return [default_collate([self.dataset.samples[index][1] for index in indices.tolist()])]
+
+
+class _Pairs(Origin):
+    def pipeline(self) -> Pipeline:
+        return recognise_pair(self.dataset.transform)
+
+    def files(self, indices: Indices) -> list[FileList]:
+        sides = self.dataset.inputs, self.dataset.targets
+        return [_file_list(files, indices) for files in sides if files is not None]
+
+    def pixels(self, index: int) -> list[Image.Image]:
+        return [image for image in self.dataset.load(index) if image is not None]
+
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        return ()
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        return list(default_collate([self.other_fields(index) for index in indices.tolist()]))
+
+    def image_fields(self, transformed: Any) -> tuple[Any, ...]:
+        return tuple(transformed)
+
+
+class _DeblurPairs(_Pairs):
+    def pipeline(self) -> Pipeline:
+        return recognise_deblur(self.dataset.transform, 1 if self.dataset.targets is None else 2)
+
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        return tuple(self.dataset.item(index, ()))
+
+
+@dataclass(frozen=True)
+class _Views(Origin):
+    """`FlatViews`, whose samples are `(*views, label)`."""
+
+    flat: FlatViews
+    inner: Origin
+
+    def pipeline(self) -> Pipeline:
+        need(self.dataset.transform is None, "the dataset has a transform besides the views")
+        # On the general path it would draw before the views do.
+        need(
+            getattr(self.dataset, "target_transform", None) is None,
+            "a target_transform comes before the views",
+        )
+        return recognise_single(self.flat.views)
+
+    def files(self, indices: Indices) -> list[FileList]:
+        return self.inner.files(indices)
+
+    def pixels(self, index: int) -> list[Image.Image]:
+        return self.inner.pixels(index)
+
+    def other_fields(self, index: int) -> tuple[Any, ...]:
+        return self.inner.other_fields(index)[:1]
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        columns = self.inner.columns(indices)
+        return None if columns is None else columns[:1]
+
+    def image_fields(self, transformed: Any) -> tuple[Any, ...]:
+        return tuple(transformed)
+
+
+def find_origin(dataset: Any, subsets: tuple[Subset[Any], ...] = ()) -> Origin:
+    """By exact type, since a subclass may read its samples in any way."""
+    kind = type(dataset)
+    if kind is Subset:
+        return find_origin(dataset.dataset, (*subsets, dataset))
+    if kind is FlatViews:
+        inner = find_origin(dataset.dataset, subsets)
+        need(isinstance(inner, _OwnImages | _TorchvisionImages), "the views are of no plain images")
+        return _Views(inner.dataset, inner.subsets, dataset, inner)
+    if kind is torchvision.datasets.ImageFolder:
+        is_default = dataset.loader is default_loader and torchvision.get_image_backend() == "PIL"
+        need(is_default or dataset.loader is pil_loader, "the dataset has a loader of its own")
+        return _TorchvisionImages(dataset, subsets)
+    if kind in (PairedFolder, DeblurDataset):
+        return (_Pairs if kind is PairedFolder else _DeblurPairs)(dataset, subsets)
+    if issubclass(kind, ImageDataset) and kind.__module__.startswith("hvd_data."):
+        return _OwnImages(dataset, subsets)
+    raise Unrecognised(
+        f"the dataset is a {kind.__name__}, not one of hvd_data's or torchvision's plain ImageFolder"
+    )
