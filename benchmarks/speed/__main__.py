@@ -5,18 +5,14 @@ example: python -m benchmarks.speed jpeg cached --seconds 3 --no-peers
 
 import argparse
 import json
-import os
-import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.speed import memory, report
-from benchmarks.speed.contest import STOCK, contest, entrants, peer_entrants
+from benchmarks.speed.contest import STOCK, arena, contest, entrants, peer_entrants
 from benchmarks.speed.corpus import Trees, default_corpus
 from benchmarks.speed.ranks import horovodrun
 from benchmarks.speed.rows import ROWS, Row
@@ -85,17 +81,10 @@ def time_rows(rows: Sequence[Row], trees: Trees, arguments: argparse.Namespace) 
 
 def main() -> int:
     arguments = parse()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    # With a GPU in sight the recipes would pin memory, which the baselines do not.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    for module in ("hvd_data.loader", "hvd_data.recipes"):
-        import_module(module)  # Once here, not in every fork.
     if not (arguments.no_peers or arguments.alone or PEERS_PYTHON.exists()):
         note("Only torchvision v2 runs as a peer: `make bench-peers` installs the others.")
     results = {"machine": report.machine(), "seconds": arguments.seconds, "memory": []}
-    with tempfile.TemporaryDirectory(prefix="hvd-data-bench-") as scratch:
-        trees = Trees(Path(scratch))
-        trees.add_photos(default_corpus(), usable_cores())
+    with arena() as trees:
         results |= time_rows([row for row in ROWS if row.name in arguments.rows], trees, arguments)
         if "memory" in arguments.rows:
             note("memory")

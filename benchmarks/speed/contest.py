@@ -1,18 +1,21 @@
 """One race: a baseline at each worker count, our rows that share it, and their peers."""
 
 import os
+import signal
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from benchmarks.speed import baselines, ours, peers
-from benchmarks.speed.corpus import Trees
+from benchmarks.speed.corpus import Trees, default_corpus
 from benchmarks.speed.ranks import launch_command
 from benchmarks.speed.rows import PEERS, Row
 from hvd_data.cli.bench import runner
@@ -41,6 +44,20 @@ class Timing:
     cpu_ms: float = 0.0  # for one image, over all the loader's processes
     failure: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+
+
+@contextmanager
+def arena() -> Iterator[Trees]:
+    """Scratch trees of the photographs. They and the loaders go at the end, also on SIGTERM."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # With a GPU in sight the recipes would pin memory, which the baselines do not.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    for module in ("hvd_data.loader", "hvd_data.recipes"):
+        import_module(module)  # Once here, not in every fork.
+    with tempfile.TemporaryDirectory(prefix="hvd-data-bench-") as scratch:
+        trees = Trees(Path(scratch))
+        trees.add_photos(default_corpus(), usable_cores())
+        yield trees
 
 
 def forked(build: Callable[..., Any], *arguments: object) -> Callable[[Path], None]:

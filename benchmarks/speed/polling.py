@@ -4,20 +4,16 @@ example: python -m benchmarks.speed.polling --ranks 2
 """
 
 import argparse
-import os
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.speed import ours, report
-from benchmarks.speed.contest import Entrant, Timing, contest, executed, forked
-from benchmarks.speed.corpus import Trees, default_corpus
+from benchmarks.speed.contest import Entrant, Timing, arena, contest, executed, forked
 from benchmarks.speed.ranks import horovodrun, launch_command
 from hvd_data.cli.bench.runner import Feed, run
-from hvd_data.resources import usable_cores
 
 ALONE = "One process, no Horovod"
 SETTINGS = (
@@ -82,10 +78,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not horovodrun():
         parser.error("Horovod is not installed; run hvd-data install-horovod")
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with tempfile.TemporaryDirectory(prefix="hvd-data-bench-") as scratch:
-        trees = Trees(Path(scratch))
-        trees.add_photos(default_corpus(), usable_cores())
+    with arena() as trees:
         field = [Entrant(ALONE, forked(ours.crop, trees.photos))]
         field += [entrant(setting, arguments.ranks, trees.photos) for setting in SETTINGS]
         timings = contest(field, arguments.seconds)

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         ranks, steps = read_step(dataset, arguments)
     title = (
-        f"{split.path}: epoch {arguments.epoch}, step {arguments.step} of 0 to {steps - 1}, "
+        f"{split.path}: epoch {arguments.epoch}, step {arguments.step} (the last is {steps - 1}), "
         f"seed {arguments.seed}"
     )
     save_sheet(arguments.out, title, ranks)
