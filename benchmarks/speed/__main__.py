@@ -86,9 +86,16 @@ def main() -> int:
     results = {"machine": report.machine(), "seconds": arguments.seconds, "memory": []}
     with arena() as trees:
         results |= time_rows([row for row in ROWS if row.name in arguments.rows], trees, arguments)
-        if "memory" in arguments.rows:
-            note("memory")
-            results["memory"] = memory.measure(trees, usable_cores())
+        try:
+            if "memory" in arguments.rows:
+                note("memory")
+                results["memory"] = memory.measure(trees, usable_cores())
+        finally:  # Minutes of timings are not lost to a failure here.
+            publish(results, arguments)
+    return any(row.get("skipped", "").startswith("failed") for row in results["rows"])
+
+
+def publish(results: report.Result, arguments: argparse.Namespace) -> None:
     print(report.markdown(results))
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
@@ -96,7 +103,6 @@ def main() -> int:
         from benchmarks.speed.chart import draw
 
         draw(results, arguments.chart)
-    return any(row.get("skipped", "").startswith("failed") for row in results["rows"])
 
 
 if __name__ == "__main__":

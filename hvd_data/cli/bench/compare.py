@@ -29,16 +29,17 @@ class StockDataset(Dataset[Any]):
 
     def __init__(self, dataset: ImageDataset | PairDataset) -> None:
         self._dataset = dataset
-        paired = isinstance(dataset, PairDataset)
-        self._sides = [
-            getattr(dataset, s) for s in (("inputs", "targets") if paired else ["files"])
-        ]
+        self._sides = (
+            [dataset.inputs, dataset.targets]
+            if isinstance(dataset, PairDataset)
+            else [dataset.files]
+        )
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        images = [_pillow_rgb(side.path(index)) for side in self._sides]
+        images = [_pillow_rgb(side.path(index)) for side in self._sides if side is not None]
         assert self._dataset.transform is not None
         return self._dataset.item(index, self._dataset.transform(*images))
 
@@ -53,7 +54,7 @@ def _pillow_rgb(path: str) -> Image.Image:
 
 def _stock(dataset: Dataset[Any], batch_size: int, workers: int, seed: int) -> runner.Feed:
     torch.manual_seed(seed)
-    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    options: dict[str, Any] = {"num_workers": workers, "persistent_workers": workers > 0}
     return runner.Feed(DataLoader(dataset, batch_size, shuffle=True, **options))
 
 

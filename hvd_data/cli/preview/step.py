@@ -34,19 +34,21 @@ class Tiles(Dataset[Tile]):
             raise CommandError(
                 f"the transform raised {type(error).__name__} on {path}: {error}"
             ) from error
-        images, labels = (
-            (sample, ()) if isinstance(dataset, PairDataset) else (sample[0], sample[1:])
-        )
-        label = self._spelled(labels[0]) if labels else None
-        return Tile(int(index), path, label, pictures(images, dataset.transform))
+        if isinstance(dataset, PairDataset):
+            return Tile(int(index), path, None, pictures(sample, dataset.transform))
+        image, *labels = sample
+        label = _spelled(labels[0], dataset) if labels else None
+        return Tile(int(index), path, label, pictures(image, dataset.transform))
 
-    def _spelled(self, label: Any) -> str:
-        if classes := getattr(self._dataset, "classes", None):
-            return str(classes[label])
-        values = dict(zip(getattr(self._dataset, "label_columns"), label.tolist(), strict=True))  # noqa: B009
-        if set(values.values()) <= {-1, 0, 1}:
-            return ", ".join(str(name) for name, value in values.items() if value > 0) or "none"
-        return ", ".join(f"{name}={value:g}" for name, value in values.items())
+
+def _spelled(label: Any, dataset: Any) -> str:
+    """A class's name, or a table's row of values."""
+    if isinstance(label, int):
+        return str(dataset.classes[label])
+    values = dict(zip(dataset.label_columns, label.tolist(), strict=True))
+    if set(values.values()) <= {-1, 0, 1}:
+        return ", ".join(str(name) for name, value in values.items() if value > 0) or "none"
+    return ", ".join(f"{name}={value:g}" for name, value in values.items())
 
 
 def read_step(
