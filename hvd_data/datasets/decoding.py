@@ -114,11 +114,11 @@ def _load_jpeg(image: ImageFile.ImageFile, file: BinaryIO) -> None:
     # says nothing. Extra bytes before the marker change the picture only in that case.
     file.seek(0)
     data = file.read()
-    if _ARITHMETIC_FRAME.search(data):
-        return  # these may rightly end early, and so would use the extra bytes
     start, marker, rest = data.rpartition(b"\xff\xd9")
+    if not marker or _ARITHMETIC_FRAME.search(data):
+        return  # arithmetic coding may rightly end early, and so would use the extra bytes
     longer = identify(io.BytesIO(start + b"\x5a" * 64 + marker + rest))
-    if marker and longer.tobytes() != image.tobytes():
+    if longer.tobytes() != image.tobytes():
         raise ImageError("the file is truncated: its data ends before its last row")
 
 

@@ -118,3 +118,12 @@ def test_only_the_reds_test_set_may_lack_its_sharp_side(project, tmp_path):
 def test_mistakes_are_named(project, options, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         loaders(do_train=True, **options)
+
+
+def test_real_gopro_pairs_stay_aligned_through_augmentation(corpus):
+    options = {"data_root": corpus / "pairs", "patch_size": None, "augment": True}
+    ((blur, sharp, *_),) = loaders(True, do_train=True, data_train="GOPRO_Large", **options)[
+        "train"
+    ]
+    assert blur.shape == (2, 3, 256, 256)
+    assert 0 < (blur - sharp).abs().mean() < (blur - sharp.flip(3)).abs().mean() / 2

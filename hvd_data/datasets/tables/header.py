@@ -29,7 +29,7 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str], bool]) -> int:
+def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str], object]) -> int:
     """Its place in `sample`. `column` holds an image's name in at least one row."""
     rows = [trimmed(cells) for _, cells in sample]
     counted = int(len(rows) > 1 and _is_count(rows[0]))

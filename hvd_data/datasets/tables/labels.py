@@ -111,10 +111,7 @@ def _check_root(sheet: Sheet) -> None:
     """A wrong `root=` should not wait for the first batch to show."""
     names = [row[sheet.path_column] for row in sheet.sample if row[sheet.path_column]]
     root = sheet.locator.root
-    if names and not any(
-        os.path.isfile(os.path.join(root, on_disk(tidy_path(name)))) or sheet.locator.find(name)
-        for name in names
-    ):
+    if names and not any(map(sheet.locator.has, names)) and not any(map(sheet.locator.find, names)):
         raise FileNotFoundError(
             f"none of the first images in {sheet.path} ({some(names, 3)}) is in {root}; "
             "give the folder that these paths start from as root="

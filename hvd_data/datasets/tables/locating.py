@@ -33,6 +33,12 @@ class Locator:
         self.root = root
         self._listings: dict[tuple[str, bool], tuple[str, dict[str, tuple[str, ...]]]] = {}
 
+    def has(self, name: str) -> bool:
+        """A look at one file, for when a huge folder is not worth listing."""
+        path = os.path.join(self.root, on_disk(tidy_path(name)))
+        endings = ("",) if has_extension(name) else ("", *EXTENSIONS)
+        return any(os.path.isfile(path + e) or os.path.isfile(path + e.upper()) for e in endings)
+
     def find(self, name: str) -> list[str]:
         """The paths from the root that `name` can mean. It may lack its extension."""
         folder, slash, base = tidy_path(name).rpartition("/")

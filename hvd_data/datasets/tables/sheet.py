@@ -44,7 +44,8 @@ class Sheet:
         counts = self._images_by_column(sample)
         # Row numbers in the first column can pass for the ids in the second.
         likeliest = max(counts, key=lambda place: (counts[place], place == 1))
-        first = first_data_row(sample, likeliest, self._is_image)
+        by_id = not any(has_extension(cell) for _, cells in sample for cell in cells)
+        first = first_data_row(sample, likeliest, locator.find if by_id else locator.has)
         self._first_line = sample[first][0]
         data = [trimmed(cells) for _, cells in sample[first:]]
         width = Counter(map(len, data)).most_common(1)[0][0]
@@ -114,15 +115,14 @@ class Sheet:
     def _all_rows(self) -> Iterator[Row]:
         return self.splitter.rows(self._text.lines(), self.path)
 
-    def _is_image(self, cell: str) -> bool:
-        return has_extension(cell) or bool(cell and self.locator.find(cell))
-
     def _images_by_column(self, sample: list[Row]) -> dict[int, int]:
         """How many different images each column names. A file name outweighs any bare ids."""
-        cells = {(place, cell) for _, row in sample for place, cell in enumerate(row)}
+        cells = {(place, cell) for _, row in sample for place, cell in enumerate(row) if cell}
         places = [place for place, cell in cells if has_extension(cell)]
         if 2 * len(places) < len(sample):
-            places = [place for place, cell in cells if self._is_image(cell)]
+            places = [
+                place for place, cell in cells if has_extension(cell) or self.locator.find(cell)
+            ]
         if not places:
             line, last = sample[-1]
             raise self.error(

@@ -65,21 +65,27 @@ def choose_splitter(sample: list[str], locator: Locator) -> Splitter:
     body = [line for line in sample if re.search(r"\w", line)]
     body = body[len(body) // 2 :]  # titles and headers are above
 
-    def merit(splitter: Splitter) -> list[bool]:
-        rows = [cells for cells in map(splitter.split, body) if sum(map(bool, cells)) > 1]
-        named = sum(any(map(has_extension, cells)) for cells in rows)
-        ids = sum(bool(locator.find(cell)) for cell in {c for cells in rows for c in cells if c})
-        even = max(Counter(map(len, rows)).values(), default=0)
-        if 2 * named >= len(body):
-            return [True, True, True]
-        return [False, 2 * ids > len(body), 2 * even >= len(body)]
+    candidates = {
+        splitter: [cells for cells in map(splitter.split, body) if sum(map(bool, cells)) > 1]
+        for splitter in map(Splitter, _SEPARATORS)
+    }
 
-    best = max(map(Splitter, _SEPARATORS), key=merit)
+    def sets_names_apart(splitter: Splitter) -> bool:
+        named = sum(any(map(has_extension, cells)) for cells in candidates[splitter])
+        return 2 * named >= len(body)
+
+    def merit_with_ids(splitter: Splitter) -> tuple[bool, bool]:
+        rows = candidates[splitter]
+        ids = sum(bool(locator.find(cell)) for cell in set().union(*rows) if cell)
+        even = max(Counter(map(len, rows)).values(), default=0)
+        return 2 * ids > len(body), 2 * even >= len(body)
+
+    best = next(filter(sets_names_apart, candidates), None) or max(candidates, key=merit_with_ids)
     if best.separator == "\t" and all(map(_PATH_TAB_NUMBERS.fullmatch, body)):
         best = Splitter(SPACES)
     if best.separator != SPACES:
         return best
     paths = [match[1] for match in map(LEADING_PATH.match, sample) if match]
     # "my cat.jpg" is one name, unless the disk shows that "my" is a column of its own.
-    whole = any(map(locator.find, paths))
-    return Splitter(SPACES, whole or not any(locator.find(path.split()[-1]) for path in paths))
+    whole = any(len(path.split()) == 1 or locator.has(path) for path in paths)
+    return Splitter(SPACES, whole or not any(locator.has(path.split()[-1]) for path in paths))
