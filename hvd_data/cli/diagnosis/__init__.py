@@ -1,0 +1,1 @@
+"""What `hvd-data doctor` looks at, and what it makes of it."""
