@@ -11,25 +11,25 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from rich.progress import track
 from torch import nn
 from torchvision import transforms
 
 import hvd_data
 
 SIZE = 32
-GLOBAL_BATCH = 64  # the same at any -np, so the run sees the same batches
-SAVE_EVERY = 5
+GLOBAL_BATCH = 96  # the same at any -np, so every run sees the same batches
+SAVE_EVERY = 4
 
 
 def make_loaders(folder):
     to_tensor = [transforms.ToTensor(), transforms.Normalize([0.5] * 3, [0.25] * 3)]
     augment = [transforms.RandomResizedCrop(SIZE, (0.7, 1.0)), transforms.RandomHorizontalFlip()]
+    centre = [transforms.Resize(SIZE), transforms.CenterCrop(SIZE)]
+    held_out = next((path for path in (folder / "val", folder / "test") if path.is_dir()), None)
     train_set = hvd_data.ImageFolder(folder / "train", transforms.Compose(augment + to_tensor))
     val_set = hvd_data.ImageFolder(
-        folder
-        / ("test" if (folder / "test").is_dir() and not (folder / "val").is_dir() else "val"),
-        transforms.Compose([transforms.Resize(SIZE), transforms.CenterCrop(SIZE), *to_tensor]),
+        held_out or folder / "val",
+        transforms.Compose(centre + to_tensor),
         classes=train_set.classes,
     )
     train = hvd_data.Loader(train_set, global_batch_size=GLOBAL_BATCH)  # this rank's shard
@@ -48,18 +48,25 @@ def make_network(classes):
 def main(folder, epochs, checkpoint):
     world = hvd_data.init()
     on_gpu = torch.cuda.device_count() >= world.local_size
-    device = torch.device("cuda", world.local_rank) if on_gpu else torch.device("cpu")
     if world.backend == "horovod":
         import horovod.torch as hvd
 
-        device = device if hvd.cuda_built() else torch.device("cpu")
-    if device.type == "cuda":
+        on_gpu = on_gpu and hvd.cuda_built()
+    device = torch.device("cuda", world.local_rank) if on_gpu else torch.device("cpu")
+    if on_gpu:
         torch.cuda.set_device(device)
+
     train, val = make_loaders(folder)
     torch.set_num_threads(train.num_workers)  # this rank's share of the cores
     torch.manual_seed(0)
     model = network = make_network(len(train.dataset.classes)).to(device)
     optimizer = torch.optim.Adam(network.parameters(), lr=5e-4)
+    if world.backend == "horovod":
+        hvd.broadcast_parameters(network.state_dict(), root_rank=0)
+        optimizer = hvd.DistributedOptimizer(optimizer, network.named_parameters(), groups=1)
+    elif world.backend == "torch":
+        torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
+        model = nn.parallel.DistributedDataParallel(network)
 
     parts = {"model": network, "optimizer": optimizer, "loader": train}
     if checkpoint and checkpoint.exists():  # on every rank, at any -np
@@ -67,36 +74,28 @@ def main(folder, epochs, checkpoint):
         for name, part in parts.items():
             part.load_state_dict(saved[name])
         if world.rank == 0:
-            say(f"resumed from {checkpoint} at epoch {train.epoch}, step {train.step}")
-
-    if world.backend == "horovod":
-        hvd.broadcast_parameters(network.state_dict(), root_rank=0)
-        parts["optimizer"] = optimizer = hvd.DistributedOptimizer(
-            optimizer, named_parameters=network.named_parameters()
-        )
-    elif world.backend == "torch":
-        torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
-        model = nn.parallel.DistributedDataParallel(network)
+            say(f"resumed from {checkpoint} at epoch {train.epoch + 1}, step {train.step}")
 
     latest = None  # a copy of the last whole step, since a signal can come in the middle of one
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while train.epoch < epochs:
-            title = f"epoch {train.epoch + 1}/{epochs}"
-            batches = iter(train)
-            for images, labels in track(batches, title) if world.rank == 0 else batches:
+            for images, labels in train:
                 optimizer.zero_grad()
-                nn.functional.cross_entropy(model(images.to(device)), labels.to(device)).backward()
+                loss = nn.functional.cross_entropy(model(images.to(device)), labels.to(device))
+                loss.backward()
                 optimizer.step()
-                if checkpoint and world.rank == 0:
+                if world.rank == 0 and checkpoint:
                     latest = copy.deepcopy({name: p.state_dict() for name, p in parts.items()})
                     if train.step % SAVE_EVERY == 0:
                         save_atomically(latest, checkpoint)
+                if world.rank == 0:
+                    show_progress(train, epochs, loss)
     finally:
         if latest:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             save_atomically(latest, checkpoint)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     if world.backend == "torch":
         torch.distributed.destroy_process_group()
@@ -104,6 +103,14 @@ def main(folder, epochs, checkpoint):
         with torch.no_grad():
             hits = sum((network(x.to(device)).argmax(1).cpu() == y).sum().item() for x, y in val)
         say(f"ranks={world.size} accuracy={hits / len(val.dataset):.2f}")
+
+
+def show_progress(loader, epochs, loss):
+    """In whole lines: a bar that redraws itself is garbled by horovodrun's tags."""
+    step, steps = loader.step, len(loader)
+    if step == steps or step % max(4, steps // 4) == 0:
+        bar = ("#" * (20 * step // steps)).ljust(20, ".")
+        say(f"epoch {loader.epoch + 1}/{epochs} [{bar}] {step}/{steps} loss={loss.item():.3f}")
 
 
 def save_atomically(state, path):
@@ -141,10 +148,10 @@ def generate_images(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with train/, and val/ or test/")
-    parser.add_argument("--epochs", type=int, help="default: 8, or 3 on the generated images")
+    parser.add_argument("--epochs", type=int, help="default: 6, or 3 on the generated images")
     parser.add_argument("--checkpoint", type=Path, help="save here, and resume if it exists")
     args = parser.parse_args()
-    epochs = (8 if args.data else 3) if args.epochs is None else args.epochs
+    epochs = (6 if args.data else 3) if args.epochs is None else args.epochs
     with tempfile.TemporaryDirectory() as scratch:
         if args.data is None:
             generate_images(Path(scratch))

@@ -1,0 +1,100 @@
+import itertools
+
+import pytest
+import torch
+from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
+
+from hvd_data import ShardedSampler
+from tests.probes import Draws, alone, indices, interleave, ranks
+
+
+def torchs(epoch):
+    sampler = DistributedSampler(range(20), 3, 1)
+    sampler.set_epoch(epoch)
+    return list(sampler)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_sampler_is_not_sharded_again_and_shares_the_epoch(batched):
+    sampler = DistributedSampler(range(20), 3, 1)
+    sampler.set_epoch(2)
+    options = {"batch_size": 2, "sampler": sampler}
+    if batched:
+        options = {"batch_sampler": BatchSampler(sampler, 2, drop_last=False)}
+    loader = alone(Draws(20), **options)
+    assert (len(loader), len(loader.sampler)) == (4, 7)
+    assert [indices(loader), indices(loader)] == [torchs(2), torchs(3)]
+    for choose in (
+        sampler.set_epoch,
+        sampler.set_epoch,
+        loader.set_epoch,
+        loader.sampler.set_epoch,
+    ):
+        choose(3)
+        assert indices(loader) == torchs(3)
+
+
+def test_positions_interleave_so_the_draws_are_those_of_one_process():
+    loaders = [
+        alone(Draws(12), 2, sampler=DistributedSampler(range(12), 3, rank, shuffle=False))
+        for rank in range(3)
+    ]
+    expected = [batch.tolist() for batch in alone(Draws(12), 6, shuffle=False)]
+    assert [interleave(batches) for batches in zip(*loaders, strict=True)] == expected
+
+
+@pytest.mark.parametrize("length", [19, 22, 23])
+@pytest.mark.parametrize("sampler_drops", [False, True])
+@pytest.mark.parametrize("loader_drops", [False, True])
+def test_our_sampler_is_batched_as_torch_would(length, sampler_drops, loader_drops):
+    sampler = ShardedSampler(range(length), 3, 2, seed=4, drop_last=sampler_drops)
+    expected = list(BatchSampler(sampler, 4, loader_drops))
+    loader = alone(range(length), 4, sampler=sampler, drop_last=loader_drops)
+    assert loader.sampler is sampler
+    assert len(loader) == len(expected)
+    assert [batch.tolist() for batch in loader] == expected
+
+
+def test_a_random_sampler_repeats_by_seed_but_differs_by_rank_and_epoch():
+    def run():
+        loaders = ranks(2, Draws(20), 4, sampler=RandomSampler(range(20)))
+        return [tuple(indices(loader)) for loader in loaders for _ in range(2)]
+
+    assert run() == run()
+    assert len(set(run())) == 4
+
+
+class CutsAGlobalShuffle:
+    def __init__(self, rank):
+        self.rank = rank
+
+    def __iter__(self):
+        return iter(torch.randperm(20)[self.rank :: 2])
+
+
+def test_ranks_share_the_shuffle_that_a_sampler_cuts_its_shard_from():
+    shards = [ranks(2, Draws(20), 4, sampler=CutsAGlobalShuffle(rank))[rank] for rank in range(2)]
+    assert sorted(indices(itertools.chain(*shards))) == list(range(20))
+
+
+class Endless:
+    def __iter__(self):
+        return itertools.cycle(range(5))
+
+
+def test_a_sampler_may_be_endless():
+    batches = alone(range(5), 1000, sampler=Endless()).stream(3)
+    assert torch.cat(list(batches)).tolist() == list(range(5)) * 600
+
+
+def test_a_used_up_iterator_is_an_error_and_not_an_empty_epoch():
+    loader = alone(Draws(4), 2, sampler=iter(range(4)))
+    assert indices(loader) == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="used up"):
+        list(loader)
+
+
+@pytest.mark.parametrize("options", [{"sampler": [[0, 1]]}, {"batch_sampler": [0, 1]}])
+def test_a_sampler_of_the_wrong_kind_is_named(options):
+    with pytest.raises(TypeError, match="must yield whole numbers"):
+        list(alone(Draws(4), **options))

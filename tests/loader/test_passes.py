@@ -1,0 +1,221 @@
+import copy
+import itertools
+import time
+
+import pytest
+
+from tests.probes import Draws, alone, indices, ranks
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def make(**options):
+    return alone(Draws(12), 3, **options)
+
+
+def epoch(number):
+    loader = make()
+    loader.set_epoch(number)
+    return indices(loader)
+
+
+def place(loader):
+    state = loader.state_dict()
+    return state["epoch"], state["position"], state["ended"]
+
+
+def test_each_pass_is_the_next_epoch_even_after_a_break():
+    loader = make()
+    assert indices(loader) == epoch(0) != epoch(1)
+    for _ in loader:
+        if loader.step == 2:
+            break
+    assert (loader.epoch, loader.step, place(loader)) == (2, 0, (1, 6, False))
+    assert indices(loader) == epoch(2)
+    assert place(loader) == (3, 0, False)
+
+
+def test_the_cursor_inside_a_loop():
+    loader = make()
+    seen = [(loader.epoch, loader.step, *place(loader)[1:]) for _ in loader]
+    assert seen == [(0, 1, 3, False), (0, 2, 6, False), (0, 3, 9, False), (0, 4, 12, True)]
+
+
+@pytest.mark.parametrize("batch_size", [3, 12])
+def test_a_peek_changes_nothing_and_a_second_warns(batch_size):
+    loader = alone(Draws(12), batch_size)
+    first = next(iter(loader))
+    assert place(loader) == (0, 0, False)
+    with pytest.warns(UserWarning, match="same first batch"):
+        assert next(iter(loader)).equal(first)
+    assert indices(loader) == epoch(0)
+    assert loader.epoch == 1
+
+
+def test_a_peek_left_in_a_variable_does_not_hold_the_cursor():
+    loader = make()
+    kept = iter(loader)
+    next(kept)
+    for number in range(2):
+        assert [place(loader)[:2] for _ in loader] == [(number, p) for p in (3, 6, 9, 12)]
+        assert place(loader) == (number + 1, 0, False)
+    del kept
+    assert indices(loader) == epoch(2)
+
+
+def test_a_used_iterator_left_in_a_variable_does_not_freeze_the_epoch():
+    loader = make()
+    kept = iter(loader)
+    next(kept), next(kept)
+    assert indices(loader) == epoch(1)
+    with pytest.warns(UserWarning, match="earlier iterator"):
+        loader.state_dict()
+    assert indices(loader) == epoch(2)
+    assert place(loader) == (3, 0, False)
+    del kept
+    assert indices(loader) == epoch(3)
+
+
+def test_rebinding_an_iterator_moves_on():
+    loader = make()
+    for number in range(3):
+        batches = iter(loader)
+        assert indices(next(batches) for _ in range(len(batches))) == epoch(number)
+        assert place(loader) == (number, 12, True)
+
+
+@pytest.mark.parametrize("at_step", [1, 2, 4])
+@pytest.mark.parametrize("taken", [1, 2, None])
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_pass_inside_a_loop_leaves_no_trace(at_step, taken, options):
+    loader, seen = make(**options), []
+    for step, batch in enumerate(loader, 1):
+        before = loader.state_dict()
+        if step == at_step:
+            for _ in itertools.islice(loader, taken):
+                assert loader.state_dict() == before
+        assert (loader.epoch, loader.step, loader.state_dict()) == (0, step, before)
+        seen.append(batch)
+    assert indices(seen) == epoch(0)
+    assert indices(loader) == epoch(1)
+
+
+def test_passes_that_keep_running_inside_another_are_pointed_out():
+    loader = make()
+    with pytest.warns(UserWarning, match="repeat one order"):
+        [list(loader) for _ in loader]
+
+
+@pytest.mark.parametrize("through_sampler", [False, True])
+def test_set_epoch_chooses_the_next_pass_only(through_sampler):
+    loader, seen = make(), []
+    for batch in loader:
+        (loader.sampler if through_sampler else loader).set_epoch(7)
+        seen.append(batch)
+        assert loader.epoch == 0
+    assert indices(seen) == epoch(0)
+    assert indices(loader) == epoch(7)
+    assert indices(loader) == epoch(8)
+
+
+def test_evaluation_stays_in_its_epoch():
+    loader = make(mode="val", shuffle=True)
+    assert indices(loader) == indices(loader) == epoch(0)
+    loader.set_epoch(2)
+    assert indices(loader) == indices(loader) == epoch(2)
+
+
+def test_set_epoch_keeps_a_loaded_position_only_in_its_epoch():
+    loader = make()
+    state = {**loader.state_dict(), "epoch": 3, "position": 6}
+    loader.load_state_dict(state)
+    loader.set_epoch(3)
+    next(iter(loader))
+    assert (len(loader), len(iter(loader)), loader.step) == (4, 2, 2)
+    assert indices(loader) == epoch(3)[6:]
+    loader.load_state_dict(state)
+    loader.set_epoch(4)
+    assert indices(loader) == epoch(4)
+
+
+def test_after_an_exception_the_state_is_where_the_pass_stopped():
+    loader = alone(Draws(12, bad=[7]), 3, shuffle=False)
+    batches = iter(loader)
+    with pytest.raises(OSError, match="Sample 7"):
+        list(batches)
+    assert place(loader) == (0, 6, False)
+    with pytest.raises(RuntimeError, match="cannot go on"):
+        next(batches)
+    loader.set_epoch(5)
+    assert place(loader) == (5, 0, False)
+
+
+@pytest.mark.parametrize("lengths", [[12], [1] * 12, [4, 0, 4, 4], [3, 6, 3]])
+def test_streams_go_on_where_the_last_one_stopped(lengths):
+    loader = make()
+    seen = [batch for steps in lengths for batch in loader.stream(steps)]
+    assert indices(seen) == epoch(0) + epoch(1) + epoch(2)
+    assert indices(loader) == epoch(3)
+
+
+def test_an_endless_stream_can_be_left_and_taken_up():
+    loader = make()
+    kept = loader.stream()
+    seen = [next(kept) for _ in range(5)]
+    assert place(loader) == (1, 3, False)
+    seen += itertools.islice(loader.stream(), 2)
+    assert place(loader) == (1, 9, False)
+    assert indices([*seen, *loader]) == epoch(0) + epoch(1)
+
+
+def test_a_stream_without_batches_is_an_error():
+    with pytest.raises(ValueError, match="no batches"):
+        next(ranks(3, Draws(2), 1, mode="val", shard=True)[2].stream())
+
+
+def test_a_copy_has_its_own_cursor():
+    loader = make()
+    list(loader)
+    twin = copy.deepcopy(loader)
+    twin.sampler.set_epoch(4)
+    assert (indices(twin), indices(loader)) == (epoch(4), epoch(1))
+
+
+class Clock:
+    """Stands in for the time, which only the dataset and the loop advance."""
+
+    now = 0.0
+
+    def __len__(self):
+        return 20
+
+    def __getitem__(self, index):
+        self.now += 0.15
+        return index
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(time, "perf_counter", lambda: clock.now)
+    return clock
+
+
+def run(loader, seconds_a_step):
+    for _ in loader:
+        loader.dataset.now += seconds_a_step
+
+
+def test_stats_give_the_rate_and_the_wait(clock):
+    loader = alone(clock, 2)
+    assert loader.stats()["samples"] == 0
+    run(loader, 0.7)
+    expected = {"samples": 20, "seconds": 10, "samples_per_second": 2, "wait_fraction": 0.3}
+    assert loader.stats() == pytest.approx(expected)
+
+
+def test_a_starved_loop_is_warned_once(clock):
+    loader = alone(clock, 2)
+    with pytest.warns(UserWarning, match="75% of its time waiting for data. Try"):
+        run(loader, 0.1)
+    run(loader, 0.1)

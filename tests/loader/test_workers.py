@@ -1,0 +1,124 @@
+"""Workers that fail end in an error, and workers that are left end too."""
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+
+from tests.launching import ROOT, Job, launch
+from tests.probes import Draws, Pids, alone, indices
+
+pytestmark = pytest.mark.timeout(300)
+FAULTS = ROOT / "tests" / "jobs" / "faults.py"
+
+
+def holdings():
+    process = psutil.Process()
+    shared = [name for name in os.listdir("/dev/shm") if name.startswith(f"torch_{process.pid}_")]
+    workers = multiprocessing.active_children()
+    return len(workers), threading.active_count(), process.num_fds(), len(shared)
+
+
+@contextlib.contextmanager
+def nothing_left_behind():
+    list(alone(Draws(2), 1, num_workers=1))  # multiprocessing keeps a few things from its first use
+    time.sleep(0.2)
+    before = holdings()
+    yield
+    deadline = time.monotonic() + 20  # a queue's thread ends a moment after its queue
+    while any(now > then for now, then in zip(holdings(), before, strict=True)):
+        assert time.monotonic() < deadline, f"{before} became {holdings()}"
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("passes", "options"),
+    [(1000, {"persistent_workers": True}), (30, {})],
+)
+def test_abandoned_passes_leave_nothing(passes, options):
+    with nothing_left_behind():
+        loader = alone(Draws(40), 2, num_workers=1, **options)
+        for _ in range(passes):
+            for _ in loader:
+                if loader.step == 2:
+                    break
+        assert loader.epoch == passes
+        del loader
+
+
+def test_persistent_workers_persist():
+    loader = alone(Pids(), 8, num_workers=2, persistent_workers=True)
+    first, second = ({pid for batch in loader for pid in batch.tolist()} for _ in range(2))
+    assert first == second
+    assert len(first) == 2
+
+
+class Dies(Draws):
+    def __getitem__(self, index):
+        if index in self.bad:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().__getitem__(index)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_killed_worker_is_an_error_and_the_loader_recovers(persistent):
+    with nothing_left_behind():
+        dataset = Dies(8, bad=[0])
+        options = {"num_workers": 2, "persistent_workers": persistent, "max_errors": 5}
+        loader = alone(dataset, 2, mode="val", **options)
+        with pytest.raises(RuntimeError, match="A worker process died") as kept:
+            list(loader)
+        assert (loader.errors, multiprocessing.active_children()) == ([], []), kept
+        dataset.bad.clear()
+        assert indices(loader) == list(range(8))
+        del loader, kept
+
+
+def test_workers_stop_even_while_the_error_is_held():
+    with nothing_left_behind(), pytest.raises(OSError, match="Sample 3") as kept:
+        list(alone(Draws(40, bad=[3]), 2, num_workers=2, shuffle=False))
+    assert kept.value.__traceback__ is not None
+
+
+def test_a_batch_that_cannot_be_pickled_is_an_error():
+    with pytest.raises(TypeError, match="pickle"):
+        list(alone(Draws(4), 2, num_workers=1, collate_fn=lambda samples: threading.Lock()))
+
+
+def test_batches_stay_as_they_were_given():
+    loader = alone(Draws(40), 2, num_workers=1, persistent_workers=True)
+    held = [(batch, batch.clone()) for batch in itertools.chain(loader, loader)]
+    assert all(batch.equal(original) for batch, original in held)
+
+
+def test_too_few_descriptors_are_named():
+    outcomes = launch("python", 1, [FAULTS, "descriptors"]).stdout.splitlines()
+    assert all("ulimit -n" in line or line == "finished" for line in outcomes), outcomes
+    assert "ulimit -n" in outcomes[0]
+    assert outcomes[-1] == "finished"
+
+
+def test_a_full_dev_shm_is_named():
+    shrink = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs /dev/shm && "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*shrink, "true"]).returncode:
+        pytest.skip("needs a mount namespace, to have a small /dev/shm of its own")
+    with Job([*shrink, sys.executable, FAULTS, "shm"]) as job:
+        outcomes = job.finish().stdout.splitlines()
+    assert ["--shm-size" in line for line in outcomes] == [True, True], outcomes
+
+
+def test_workers_with_full_pipes_end_with_their_killed_parent():
+    with Job([sys.executable, FAULTS, "wait"]) as job:
+        job.wait_for(lambda: "running" in job.output()[0])
+        assert len(job.processes()) == 3
+        job.process.kill()
+        job.finish()
