@@ -1,5 +1,6 @@
 """The proof that Horovod works: two ranks on this host add up a tensor."""
 
+import os
 import re
 import sys
 import tempfile
@@ -11,6 +12,8 @@ Controller = Literal["mpi", "gloo"]
 CONTROLLER_NAMES: dict[Controller, str] = {"mpi": "MPI", "gloo": "Gloo"}
 
 _TIMEOUT_SECONDS = 180
+# Inside a scheduler's job, mpirun would hold the two ranks to that job's slots and hosts.
+_SCHEDULER_PREFIXES = ("LSB_", "PBS_", "PMI_", "PMIX_", "SLURM_")
 _RANK_SCRIPT = """\
 import os, torch, horovod.torch as hvd
 hvd.init()
@@ -24,10 +27,11 @@ def run_allreduce(controller: Controller) -> Outcome:
     horovodrun = [sys.executable, "-m", "horovod.runner.launch"]
     options = ["-np", "2", f"--{controller}", "--disable-cache"]
     options += ["--start-timeout", str(_TIMEOUT_SECONDS)]
+    env = {key: os.environ[key] for key in os.environ if not key.startswith(_SCHEDULER_PREFIXES)}
     # An empty folder, so that nothing in the user's own shadows torch or Horovod.
     with tempfile.TemporaryDirectory() as folder:
         command = [*horovodrun, *options, sys.executable, "-c", _RANK_SCRIPT]
-        return capture(command, timeout=_TIMEOUT_SECONDS, cwd=folder)
+        return capture(command, timeout=_TIMEOUT_SECONDS, env=env, cwd=folder)
 
 
 def allreduce_fault(outcome: Outcome) -> str | None:

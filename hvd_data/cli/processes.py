@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -22,16 +23,19 @@ def started(
     command: Sequence[str], env: Mapping[str, str] | None = None, cwd: Path | str | None = None
 ) -> Iterator["subprocess.Popen[str]"]:
     """Start a program with its two streams joined. Leaving early stops it and its children."""
-    with subprocess.Popen(
-        command,
-        env=env,
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
+    with (
+        _unwinding_on_signals(),
+        subprocess.Popen(
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            start_new_session=True,
+        ) as process,
+    ):
         try:
             yield process
         finally:
@@ -61,6 +65,19 @@ def version_of(*command: str) -> str | None:
     """What a program prints for `--version`, or None where it does not run."""
     outcome = capture([*command, "--version"])
     return outcome.output.strip() if outcome.status == 0 else None
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """These signals would end Python on the spot, and never reach a child in its own session."""
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for signal_number in fatal:
+        signal.signal(signal_number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for signal_number in fatal:
+            signal.signal(signal_number, signal.SIG_DFL)
 
 
 def _stop(process: "subprocess.Popen[str]") -> None:
