@@ -51,7 +51,7 @@ def pretrain(encoder, dataset):
     )
     optimizer = distributed_adam(encoder, "encoder")
     for _epoch in range(3):
-        for (*views, _), (support, labels) in zip(unlabelled, labelled, strict=False):
+        for (*views, _), (support, labels) in zip(unlabelled, labelled.stream(), strict=False):
             optimizer.zero_grad()
             anchors, classes = normalize(encoder(support)), one_hot(labels).float()
             likeness = [normalize(encoder(view)) @ anchors.T / 0.1 for view in views]

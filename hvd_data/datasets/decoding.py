@@ -29,6 +29,9 @@ _TO_UPRIGHT = {
 }
 _TO_STORED = {**_TO_UPRIGHT, 6: _TO_UPRIGHT[8], 8: _TO_UPRIGHT[6]}
 
+# Registers the plugins now, so that each forked worker need not.
+Image.init()
+
 
 class ImageError(OSError):
     """A file that is not a readable image.
@@ -54,7 +57,6 @@ def identify(file: BinaryIO) -> ImageFile.ImageFile:
     start = file.read(16)
     if not start:
         raise ImageError("the file is empty")
-    Image.init()
     for name in filter(Image.OPEN.__contains__, _FORMATS):
         plugin, accepts = Image.OPEN[name]
         verdict = accepts is not None and accepts(start)

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -130,6 +131,27 @@ def test_each_way_to_say_what_is_labelled(folder, tmp_path, kind):
 @pytest.mark.parametrize("stream", [0, 2])
 def test_both_streams_resume(folder, stream):
     assert_resumes(lambda: semi(ImageFolder(folder), preset="cifar10")[stream])
+
+
+@pytest.mark.parametrize("stop", [6, None])
+def test_zipped_streams_lose_nothing_when_resumed_at_another_size(stop):
+    def job(rank, size):
+        return semi(Numbered(), rank=rank, world_size=size, transform=shown)[::2]
+
+    def train(unlabelled, labelled, steps=None):
+        pairs = islice(zip(unlabelled, labelled.stream(), strict=False), steps)
+        return indices(batch for batch, _ in pairs)
+
+    first = job(0, 1)
+    before = train(*first, stop)
+    after = []
+    for rank in (0, 1):
+        resumed = job(rank, 2)
+        for loader, saved in zip(resumed, first, strict=True):
+            loader.load_state_dict(saved.state_dict())
+        after += train(*resumed)
+    epoch = before + after if stop else after
+    assert len(epoch) == len(set(epoch)) == 40
 
 
 @pytest.mark.parametrize("options", [{"images_per_class": 0}, {"classes_per_batch": 0}])
