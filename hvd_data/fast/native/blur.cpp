@@ -9,7 +9,7 @@
 namespace hvd {
 namespace {
 
-constexpr int kWidth = 32;  // pixels whose sums are held in registers
+constexpr int kVector = 32;  // rows are worked on in whole ones
 
 // From the centre outwards, without the taps that are too small to move a byte.
 std::vector<float> half_bell(int size, float sigma) {
@@ -26,17 +26,17 @@ std::vector<float> half_bell(int size, float sigma) {
 }
 
 // `line(n)` is the input moved by n pixels.
-template <class Line, class Store>
-void convolve(const std::vector<float>& taps, int width, Line line, Store store) {
-  for (int left = 0; left < width; left += kWidth) {
-    float sums[kWidth];
-    const auto* centre = line(0) + left;
-    for (int x = 0; x < kWidth; ++x) sums[x] = taps[0] * centre[x];
-    for (int n = 1; n < static_cast<int>(taps.size()); ++n) {
-      const auto *before = line(-n) + left, *after = line(n) + left;
-      for (int x = 0; x < kWidth; ++x) sums[x] += taps[n] * (before[x] + after[x]);
-    }
-    for (int x = 0; x < kWidth; ++x) store(left + x, sums[x]);
+template <class Line>
+void convolve(const std::vector<float>& taps, int width, Line line, float* to) {
+  const auto* centre = line(0);
+  const float own = taps[0];
+  HVD_INDEPENDENT
+  for (int x = 0; x < width; ++x) to[x] = own * centre[x];
+  for (int n = 1; n < static_cast<int>(taps.size()); ++n) {
+    const auto *before = line(-n), *after = line(n);
+    const float tap = taps[n];
+    HVD_INDEPENDENT
+    for (int x = 0; x < width; ++x) to[x] += tap * (before[x] + after[x]);
   }
 }
 
@@ -54,22 +54,28 @@ struct Box {
     outer = ((1 << 24) - (2 * radius + 1) * inner) / 2;
   }
 
+  // `sums` holds the inner pixels' sums, where there is more than one.
   template <class Line>
-  void apply(int width, Line line, uint8_t* to) const {
-    const Box box = *this;  // a copy, which the stores cannot alias
-    const uint8_t *before = line(-radius - 1), *after = line(radius + 1);
-    for (int left = 0; left < width; left += kWidth) {
-      uint16_t sums[kWidth] = {};
-      for (int n = -box.radius; n <= box.radius; ++n) {
-        const uint8_t* moved = line(n) + left;
-        for (int x = 0; x < kWidth; ++x) sums[x] += moved[x];
-      }
+  void apply(int width, Line line, uint16_t* sums, uint8_t* to) const {
+    const uint8_t* centre = line(0);
+    if (radius == 0) return weigh(width, centre, line(-1), line(1), to);
+    std::copy_n(centre, width, sums);
+    for (int n = 1; n <= radius; ++n) {
+      const uint8_t *before = line(-n), *after = line(n);
       HVD_INDEPENDENT
-      for (int x = 0; x < kWidth; ++x) {
-        const uint16_t ends = before[left + x] + after[left + x];
-        to[left + x] =
-            static_cast<uint8_t>((sums[x] * box.inner + ends * box.outer + (1 << 23)) >> 24);
-      }
+      for (int x = 0; x < width; ++x) sums[x] += before[x] + after[x];
+    }
+    weigh(width, sums, line(-radius - 1), line(radius + 1), to);
+  }
+
+  template <class Sum>
+  void weigh(int width, const Sum* sums, const uint8_t* before, const uint8_t* after,
+             uint8_t* to) const {
+    const Box box = *this;  // a copy, which the stores cannot alias
+    HVD_INDEPENDENT
+    for (int x = 0; x < width; ++x) {
+      const uint16_t ends = before[x] + after[x];
+      to[x] = static_cast<uint8_t>((sums[x] * box.inner + ends * box.outer + (1 << 23)) >> 24);
     }
   }
 
@@ -82,30 +88,28 @@ struct Box {
 Planes kernel_blur(const Planes& image, Size kernel, float sigma, Scratch& scratch) {
   const std::vector<float> down = half_bell(kernel.height, sigma),
                            across = half_bell(kernel.width, sigma);
-  const int margin = static_cast<int>(across.size()), reach = static_cast<int>(down.size());
+  const int margin = static_cast<int>(across.size()), width = round_up(image.width, kVector);
   const Planes to = scratch.next(image.size());
-  const size_t line_length = round_up(to.width, kWidth) + 2 * margin;
-  float* line = scratch.temporary.reserve<float>(line_length);
-  std::fill_n(line, line_length, 0);
-  line += margin;
-  std::vector<int> reflected;
-  for (int y = -reach; y < to.height + reach; ++y)
-    reflected.push_back(padded_source(y, to.height, Padding::kReflect));
-  vectorised([&, image, to, line] {
+  float *sums = scratch.temporary.reserve<float>(2 * (width + margin)),
+        *line = sums + width + margin;
+  std::fill_n(line + width, margin, 0);
+  vectorised([&, image, to, width, sums, line] {
     for (int c = 0; c < 3; ++c) {
       for (int y = 0; y < to.height; ++y) {
-        convolve(
-            down, to.width, [&](int n) { return image.row(c, reflected[reach + y + n]); },
-            [=](int x, float sum) { line[x] = sum; });
+        const auto below = [=](int n) {
+          return image.row(c, padded_source(y + n, to.height, Padding::kReflect));
+        };
+        convolve(down, width, below, line);
         for (int n = 1; n < margin; ++n) {
           line[-n] = line[n];
           line[to.width - 1 + n] = line[to.width - 1 - n];
         }
         convolve(
-            across, to.width, [=](int n) { return line + n; },
-            [row = to.row(c, y)](int x, float sum) {
-              row[x] = static_cast<uint8_t>(static_cast<int>(sum + 0.5f));
-            });
+            across, width, [=](int n) { return line + n; }, sums);
+        uint8_t* row = to.row(c, y);
+        HVD_INDEPENDENT
+        for (int x = 0; x < width; ++x)
+          row[x] = static_cast<uint8_t>(static_cast<int>(sums[x] + 0.5f));
       }
     }
   });
@@ -114,24 +118,24 @@ Planes kernel_blur(const Planes& image, Size kernel, float sigma, Scratch& scrat
 
 Planes box_blur(const Planes& source, float sigma, Scratch& scratch) {
   const Box box(sigma);
-  const int margin = box.radius + 1;
+  const int margin = box.radius + 1, width = round_up(source.width, kVector);
+  uint16_t* sums = scratch.temporary.reserve<uint16_t>(width);
   Planes image = source;
   for (int pass = 0; pass < 6; ++pass) {
-    if (pass < 3) {
-      const uint8_t unused[3] = {};
-      image = pad(image, {0, -margin, source.height, source.width + 2 * margin}, Padding::kEdge,
-                  unused, scratch);
+    const bool is_across = pass < 3;
+    if (is_across) {
+      const Rect widened{0, -margin, source.height, source.width + 2 * margin};
+      image = pad(image, widened, Padding::kEdge, {}, scratch);
     }
-    const Planes to = scratch.next({image.height, image.width - (pass < 3 ? 2 * margin : 0)});
+    const Planes to = scratch.next(source.size());
     vectorised([=] {
       for (int c = 0; c < 3; ++c) {
         for (int y = 0; y < to.height; ++y) {
-          const auto beside = [=](int n) { return image.row(c, y) + margin + n; };
-          const auto below = [=](int n) {
-            return image.row(c, std::clamp(y + n, 0, to.height - 1));
+          const auto moved = [=](int n) {
+            return is_across ? image.row(c, y) + margin + n
+                             : image.row(c, std::clamp(y + n, 0, to.height - 1));
           };
-          pass < 3 ? box.apply(to.width, beside, to.row(c, y))
-                   : box.apply(to.width, below, to.row(c, y));
+          box.apply(width, moved, sums, to.row(c, y));
         }
       }
     });

@@ -143,7 +143,7 @@ class Drawer {
     Step& step =
         add(Action::kPad, Rect::between(-top, -left, size_.height + bottom, size_.width + right));
     step.padding = mode;
-    if (fill) std::copy_n(fill, 3, step.fill);
+    if (fill) std::copy_n(fill, 3, step.fill.begin());
   }
 
   void center_crop(const Op& op) {

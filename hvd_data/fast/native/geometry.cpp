@@ -82,16 +82,7 @@ Planes transpose(const Planes& image, Scratch& scratch) {
   return to;
 }
 
-int padded_source(int index, int length, Padding mode) {
-  if (0 <= index && index < length) return index;
-  if (mode == Padding::kConstant) return -1;
-  if (mode == Padding::kEdge || length == 1) return std::clamp(index, 0, length - 1);
-  const int repeats_edge = mode == Padding::kSymmetric, period = 2 * (length - 1 + repeats_edge);
-  const int phase = (index % period + period) % period;
-  return phase < length ? phase : period - repeats_edge - phase;
-}
-
-Planes pad(const Planes& image, Rect window, Padding mode, const uint8_t* fill, Scratch& scratch) {
+Planes pad(const Planes& image, Rect window, Padding mode, Colour fill, Scratch& scratch) {
   const Planes to = scratch.next(window.size());
   const int first_inside = std::clamp(-window.left, 0, to.width);
   const int end_inside = std::clamp(image.width - window.left, 0, to.width);

@@ -170,7 +170,9 @@ uint8_t* expand_block(Bits& stream, const Alphabet& literals, const Alphabet& di
     const size_t distance = second.base + bits.take(second.extra);
     require(distance <= static_cast<size_t>(to - start));
     const uint8_t* from = to - distance;
-    if (distance >= 16) {
+    if (length <= std::min<size_t>(distance, 16)) {
+      std::memmove(to, from, 16);
+    } else if (distance >= 16) {
       for (size_t n = 0; n < length; n += 16) std::memcpy(to + n, from + n, 16);
     } else {
       for (size_t n = 0; n < length; ++n) to[n] = from[n];

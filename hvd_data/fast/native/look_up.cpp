@@ -16,11 +16,11 @@ void look_up_row(const uint8_t* row, int count, const T* table, T* to) {
 HVD_AVX2 void stream_row(const uint8_t* row, int count, const uint32_t* table, uint32_t* to) {
   int x = 0;
   const auto one = [&] { _mm_stream_si32(reinterpret_cast<int*>(to + x), table[row[x]]); };
-  for (; x < count && reinterpret_cast<uintptr_t>(to + x) % 16; ++x) one();
-  for (; x + 4 <= count; x += 4) {
-    const __m128i four =
-        _mm_setr_epi32(table[row[x]], table[row[x + 1]], table[row[x + 2]], table[row[x + 3]]);
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + x), four);
+  for (; x < count && reinterpret_cast<uintptr_t>(to + x) % 32; ++x) one();
+  for (; x + 8 <= count; x += 8) {
+    const auto at = [=](int n) { return table[row[x + n]]; };
+    const __m256i eight = _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + x), eight);
   }
   for (; x < count; ++x) one();
 }

@@ -28,8 +28,9 @@ std::optional<int> from_exif(Bytes tiff) {
     const uint32_t count = entry.take32(big);
     require(type < static_cast<int>(std::size(kTypeBytes)));
     if (tag == kOrientationTag) {
-      require(type == kShort && count == 1 && !found);
-      found = entry.take16(big);
+      const int value = entry.take16(big);
+      require(type == kShort && count == 1 && found.value_or(value) == value);
+      found = value;
     } else if (const uint64_t bytes = count * kTypeBytes[type]; bytes > 4 && !found) {
       // Pillow reads no further than an entry that points outside.
       require(entry.take32(big) + bytes <= tiff.size);

@@ -85,13 +85,11 @@ void unfilter(int filter, uint8_t* row, const uint8_t* above, int count) {
     add_predictions(row, above, count, kChannels,
                     [](auto left, auto up, auto) { return (left + up) >> 1; });
   } else if (filter == kPaeth) {
+    // The nearest of the three to left + up - corner, in as few dependent steps as can be.
     add_predictions(row, above, count, kChannels, [](auto left, auto up, auto corner) {
-      const auto magnitude = [](auto value) { return value < 0 ? -value : value; };
-      const auto to_left = magnitude(up - corner), to_up = magnitude(left - corner);
-      const auto to_corner = magnitude(left + up - 2 * corner);
-      return to_left <= (to_up < to_corner ? to_up : to_corner) ? left
-             : to_up <= to_corner                               ? up
-                                                                : corner;
+      const auto least = left < up ? left : up, most = left < up ? up : left;
+      const auto pivot = (3 * corner - up) - left;
+      return pivot > least ? (most > pivot ? corner : least) : most;
     });
   }
 }

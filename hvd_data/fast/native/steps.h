@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "deblur.h"
+#include "geometry.h"
 #include "resize.h"
 
 namespace hvd {
@@ -34,7 +35,7 @@ struct Step {
   bool as_tensor = false;
   Filter filter = {};
   Padding padding = {};
-  uint8_t fill[3] = {};
+  Colour fill = {};
   Size kernel = {};
   Rect window = {};  // the part of the output that later steps depend on
 };
