@@ -47,7 +47,9 @@ def allreduce_fault(outcome: Outcome) -> str | None:
 
 
 def _telling_line(output: str) -> str | None:
-    """The first exception, since later ones follow from it; else the first words."""
-    exception = re.search(r"\b\w*(?:Error|Exception): .*", output)
+    """The first exception or crash, since later ones follow from it; else the first words."""
+    failure = re.search(
+        r"\b\w*(?:Error|Exception): .*|Segmentation fault|Illegal instruction", output
+    )
     words = re.search(r"\w.*", output)
-    return found.group().strip() if (found := exception or words) else None
+    return found.group().strip() if (found := failure or words) else None

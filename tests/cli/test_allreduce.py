@@ -18,6 +18,7 @@ def test_both_ranks_with_the_sum_are_a_success():
         (Outcome(None, GOOD), "did not end"),
         (Outcome(1, GOOD + "ImportError: libmpi\nRuntimeError: lost"), "ImportError: libmpi"),
         (Outcome(1, "------\nThere are not enough slots\n"), "There are not enough slots"),
+        (Outcome(1, "[0]<stderr>:Segmentation fault\nRuntimeError: lost"), "Segmentation fault"),
         (Outcome(-9, ""), "status -9"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The changes that make Horovod's last release build with today's tools."""
+"""The changes that make Horovod's last release build and run with today's tools."""
 
 import re
 from collections.abc import Iterable
@@ -32,6 +32,13 @@ def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
         ),
         # CMake 4 refuses projects written for versions before 3.5.
         Edit("third_party/gloo/CMakeLists.txt", r"VERSION 2\.8\.12", "VERSION 3.10"),
+        # A process set ignores the job's network interface and goes by the host's name. Gloo
+        # crashes where that name does not resolve, as in many containers.
+        Edit(
+            "horovod/common/gloo/gloo_context.cc",
+            r"(?s)::InitializeForProcessSet\(.*?\.iface = ",
+            r"\g<0>global_context.",
+        ),
         # Python 3.12 has no distutils.
         Edit(
             "horovod/torch/CMakeLists.txt",
