@@ -42,16 +42,13 @@ class GeneralEngine:
         inner.sampler.tasks = itertools.chain([first], tasks)
         inner.generator.manual_seed(first.collate_key)  # the source of get_worker_info().seed
         try:
-            for batch, errors in inner:
-                yield Delivery(batch, errors)
+            yield from itertools.starmap(Delivery, inner)
         except GeneratorExit:
             pass
         except BaseException as error:
-            # Workers stop when their iterator is dropped, and the traceback's frames hold it.
             del inner
             if self._options.num_workers:
-                for cause in causes(error):
-                    traceback.clear_frames(cause.__traceback__)
+                _release_frames(error)
             raise
         if self._options.persistent_workers:
             inner.sampler.tasks = iter(())
@@ -81,3 +78,9 @@ class GeneralEngine:
             generator=torch.Generator(),  # without one, iter() draws from the global generator
             **worker_options,
         )
+
+
+def _release_frames(error: BaseException) -> None:
+    """Workers stop when their iterator is dropped, and the traceback's frames hold it."""
+    for cause in causes(error):
+        traceback.clear_frames(cause.__traceback__)

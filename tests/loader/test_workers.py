@@ -48,9 +48,7 @@ def test_abandoned_passes_leave_nothing(passes, options):
     with nothing_left_behind():
         loader = alone(Draws(40), 2, num_workers=1, **options)
         for _ in range(passes):
-            for _ in loader:
-                if loader.step == 2:
-                    break
+            assert len(list(itertools.islice(loader, 2))) == 2
         assert loader.epoch == passes
         del loader
 
