@@ -19,7 +19,9 @@ PAIR_BATCH = 8
 
 def stock_loader(dataset: Dataset, batch_size: int, workers: int, **order: Any) -> DataLoader:
     order = order or {"shuffle": True}
-    return DataLoader(dataset, batch_size, num_workers=workers, persistent_workers=True, **order)
+    return DataLoader(
+        dataset, batch_size, num_workers=workers, persistent_workers=workers > 0, **order
+    )
 
 
 def crop_transform() -> T.Compose:

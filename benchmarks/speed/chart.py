@@ -31,7 +31,7 @@ def draw(results: dict[str, Any], path: Path) -> None:
     # A fixed salt and no date: the same results give the same file.
     style = {"svg.hashsalt": "hvd_data", "svg.fonttype": "none", "font.size": 9.5}
     with matplotlib.rc_context({**style, "text.color": _INK, "ytick.labelcolor": _INK}):
-        size = (8.6, 0.25 * sum(heights) + 0.4 * len(heights) + 0.7)
+        size = (8.6, 0.25 * sum(heights) + 0.45 * len(heights) + 0.8)
         figure = Figure(size, facecolor="white", layout="constrained")
         grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
         for axes, (title, bars) in zip(grid[:, 0], panels.items(), strict=True):
@@ -40,7 +40,8 @@ def draw(results: dict[str, Any], path: Path) -> None:
             "Images a second, as a multiple of a stock DataLoader at its best worker count",
             fontweight="bold",
         )
-        figure.supxlabel(results["machine"], fontsize=8)
+        figure.supxlabel(f"Each panel has its own scale. {results['machine']}", fontsize=8)
+        figure.get_layout_engine().set(h_pad=0.08, w_pad=0.12)
         figure.savefig(path, dpi=130, metadata={"Date": None, "Creator": None})
 
 

@@ -109,29 +109,40 @@ def peer_entrants(rows: Sequence[Row], trees: Trees, python: Path | None) -> Ite
 
 
 def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
-    """Race all that start. One that does not is reported, with its output on stderr."""
-    timings = [Timing(entrant.name, entrant.workers) for entrant in field]
-    running = []
+    """Race the entrants. One that fails is reported, with its output, and the rest go on."""
+    timings: dict[Lane, Timing] = {}
+    cpu_at_start: dict[Lane, float] = {}  # of the lanes still in the race
+
+    def retire(error: LaneError) -> None:
+        print(error.lane.log(), file=sys.stderr)
+        timings[error.lane].failure = str(error)
+        cpu_at_start.pop(error.lane, None)
+        error.lane.close()
+
     with ExitStack() as stack:
-        for entrant, timing in zip(field, timings, strict=True):
+        for entrant in field:
             lane = stack.enter_context(closing(Lane(entrant.main, entrant.ranks)))
+            timings[lane] = Timing(entrant.name, entrant.workers)
             try:
                 lane.warm_up()
+                cpu_at_start[lane] = _cpu_seconds(lane.pid)
             except LaneError as error:
-                print(error.log, file=sys.stderr)
-                timing.failure = str(error)
-                lane.close()
-            else:
-                running.append((lane, timing, _cpu_seconds(lane.pid)))
-        note(f"  timing {len(running)} loaders for {seconds:g} s each")
-        race([lane for lane, _, _ in running], seconds, least_batches=4 * usable_cores())
-        for lane, timing, cpu_before in running:
-            timing.rate, timing.notes = lane.rate, lane.notes[0]
-            cpu_seconds = _cpu_seconds(lane.pid) - cpu_before
-            timing.cpu_ms = 1000 * cpu_seconds / max(lane.rate * lane.seconds, 1)
+                retire(error)
+        while True:
+            note(f"  timing {len(cpu_at_start)} loaders for {seconds:g} s each")
+            try:
+                race(list(cpu_at_start), seconds, least_batches=4 * usable_cores())
+                break
+            except LaneError as error:
+                retire(error)
+        for lane, before in cpu_at_start.items():
+            timing = timings[lane]
             if lane.rate <= 0:
                 timing.failure = "too few batches came; give it more --seconds"
-    return timings
+                continue
+            timing.rate, timing.notes = lane.rate, lane.notes[0]
+            timing.cpu_ms = 1000 * (_cpu_seconds(lane.pid) - before) / (lane.rate * lane.seconds)
+    return list(timings.values())
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -1,6 +1,7 @@
 """Whether memory stays flat over epochs, and over the dataset's size."""
 
 import multiprocessing
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -30,6 +31,7 @@ _PATHS = {
 
 
 def measure(trees: Trees, cores: int) -> list[dict[str, Any]]:
+    warnings.filterwarnings("ignore", "The loop spent")  # It does nothing but wait.
     common = {"batch_size": _BATCH, "num_workers": min(cores, _MOST_WORKERS)}
     roots = [trees.scratch / f"memory-{images}" for images in (_EPOCH_IMAGES, *_DATASET_SIZES)]
     _, few, many = map(trees.link_photos, roots, (_EPOCH_IMAGES, *_DATASET_SIZES))

@@ -60,6 +60,9 @@ def judge(row: Row, timings: Sequence[Timing]) -> Result:
         "ratio": ratio,
         "met": ratio >= row.target and ahead,
         "stock": asdict(stock),
+        "stock_failed_with": [
+            each.workers for each in timings if each.name == STOCK and each.failure
+        ],
         "ours": asdict(ours),
         "peers": peers,
     }
@@ -115,6 +118,8 @@ def _row_cells(row: Result) -> list[str]:
     verdict = _verdict(row["met"])
     if not row["met"] and row["ratio"] >= row["target"]:
         verdict += ": a peer is ahead"
+    if row["stock_failed_with"]:
+        verdict += f"; stock failed with {', '.join(map(str, row['stock_failed_with']))} workers"
     launch = row["ours"]["notes"].get("launch")
     work = f"{row['work']} ({launch})" if launch else row["work"]
     return [work, _rate(row["stock"]), _rate(row["ours"]), f"{row['ratio']:.2f}x", target, verdict]

@@ -29,12 +29,12 @@ ROWS = (
     Row("jpeg", "Crop to 224, flip, normalise, from JPEG files", 3.2, "crop", "crop"),
     Row("cached", "The same, cached", 12, "crop", "cached_crop"),
     Row("get-loader", "`get_loader`'s training pipeline at 256", 3, "translation", "translation"),
-    Row("augment", "With `TrivialAugmentWide` and `RandomErasing`", 1.4, "augment", "augment"),
+    Row("augment", "Crop to 224, `TrivialAugmentWide`, `RandomErasing`", 1.4, "augment", "augment"),
     Row("multi-crop", "Multi-crop: 2 views of 224, 6 of 96", 6, "multi_crop", "multi_crop"),
     Row("pairs", "`Data` on GoPro pairs, augmented, with pyramid", 2, "pairs", "pairs"),
     Row("pairs-cached", "GoPro pairs, cached", 20, "pairs", "cached_pairs"),
-    Row("horovod", "The first row under `horovodrun -np 2`", 3, "sharded_crop", "crop"),
-    Row("general", "The first row on the general path", 0.95, "crop", "general_crop"),
+    Row("horovod", "Crop to 224 under `horovodrun -np 2`", 3, "sharded_crop", "crop"),
+    Row("general", "Crop to 224 on the general path", 0.95, "crop", "general_crop"),
 )
 
 _FFCV_CAVEAT = "own format, at most 500 pixels; OpenCV's area resize; channels last"

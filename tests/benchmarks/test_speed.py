@@ -1,9 +1,12 @@
 """The harness's verdicts, on made-up timings, and its baselines' output."""
 
+import time
+
+import numpy as np
 import pytest
 
 from benchmarks.speed import baselines, report
-from benchmarks.speed.contest import STOCK, Timing
+from benchmarks.speed.contest import STOCK, Entrant, Timing, contest, forked
 from benchmarks.speed.rows import ROWS
 from tests.cli.trees import write_images
 
@@ -15,7 +18,7 @@ def timing(name, rate, workers=None, output="float32[64, 3, 224, 224]"):
 
 
 def line(*timings):
-    stock = [timing(STOCK, 90, 2), timing(STOCK, 100, 3), Timing(STOCK, 4, failure="killed")]
+    stock = [timing(STOCK, 90, 2), timing(STOCK, 100, 3)]
     results = {"machine": "", "seconds": 1, "memory": []}
     text = report.markdown({**results, "rows": [report.judge(JPEG, [*stock, *timings])]})
     return [cell.strip() for cell in text.splitlines()[4].split("|")[2:-1]]
@@ -24,6 +27,23 @@ def line(*timings):
 def test_the_ratio_is_to_the_best_baseline():
     assert line(timing("jpeg", 330)) == ["100 (3)", "330", "3.30x", "3.2x", "met"]
     assert line(timing("jpeg", 310))[-1] == "missed"
+
+
+def test_a_baseline_that_might_have_been_the_best_is_not_passed_over():
+    verdict = line(timing("jpeg", 330), Timing(STOCK, 4, failure="killed"))[-1]
+    assert verdict == "met; stock failed with 4 workers"
+
+
+def test_a_contest_goes_on_without_those_that_fail():
+    def batches(count):
+        for _ in range(count):
+            time.sleep(0.01)
+            yield np.zeros((2, 3, 1, 1))
+
+    counts = {"never starts": 0, "lasts": 10**6}
+    field = [Entrant(name, forked(batches, count)) for name, count in counts.items()]
+    found = [(each.rate > 0, each.failure) for each in contest(field, 0.5)]
+    assert found == [(False, "ValueError: an epoch gave no batch"), (True, None)]
 
 
 def test_a_peer_at_its_best_can_spoil_a_target():

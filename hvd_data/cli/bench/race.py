@@ -30,9 +30,9 @@ _LONGEST_OVERTIME = 10  # times the length asked for
 class LaneError(RuntimeError):
     """A timed loader ended or never began. The text is its last line of output."""
 
-    def __init__(self, reason: str, log: str) -> None:
+    def __init__(self, lane: "Lane", reason: str) -> None:
         super().__init__(reason)
-        self.log = log
+        self.lane = lane
 
 
 class Lane:
@@ -67,7 +67,7 @@ class Lane:
         files = [runner.ready_file(self._folder, rank) for rank in self._ranks]
         while not all(file.exists() for file in files):
             if time.monotonic() > deadline:
-                raise LaneError(f"no batch in {_START_SECONDS} s", self._log())
+                raise LaneError(self, f"no batch in {_START_SECONDS} s")
             self._pause()
         self.notes = [json.loads(file.read_text()) for file in files]
         self._groups |= {note.pop("group") for note in self.notes}
@@ -94,6 +94,11 @@ class Lane:
         """Images a second: a fitted slope, as workers deliver in bursts that skew a quotient."""
         return statistics.linear_regression(self._times, self._images).slope
 
+    def log(self) -> str:
+        with suppress(FileNotFoundError):
+            return (self._folder / "log").read_text(errors="replace")
+        return ""
+
     def close(self) -> None:
         # Asked first, since a killed loader would leave its shared memory behind.
         self._counters[runner.REFEREE] = 0
@@ -117,15 +122,9 @@ class Lane:
 
     def _pause(self) -> None:
         if not self._process.is_alive():
-            log = self._log()
-            last_lines = log.strip().splitlines() or [f"exit status {self._process.exitcode}"]
-            raise LaneError(last_lines[-1], log)
+            lines = self.log().strip().splitlines() or [f"exit status {self._process.exitcode}"]
+            raise LaneError(self, lines[-1])
         time.sleep(_POLL_SECONDS)
-
-    def _log(self) -> str:
-        with suppress(FileNotFoundError):
-            return (self._folder / "log").read_text(errors="replace")
-        return ""
 
 
 def _enter(main: Callable[[Path], object], folder: Path) -> None:
