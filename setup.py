@@ -4,6 +4,7 @@ CXX, CFLAGS and LDFLAGS are honoured: point them at a libjpeg-turbo in an unusua
 """
 
 import os
+import shlex
 import sys
 import tempfile
 from glob import glob
@@ -37,19 +38,23 @@ int main() {
 
 class BuildCore(build_ext):
     def build_extension(self, extension):
-        if self.finds_libjpeg_turbo():
+        # Recent setuptools keep CFLAGS from C++, but that is where people name an include folder.
+        extension.extra_compile_args[:0] = shlex.split(os.environ.get("CFLAGS", ""))
+        if self.finds_libjpeg_turbo(extension.extra_compile_args):
             extension.define_macros.append(("HVD_LIBJPEG", None))
             extension.libraries.append("jpeg")
         else:
             print("No libjpeg-turbo: Pillow will decode progressive JPEG.", file=sys.stderr)
         super().build_extension(extension)
 
-    def finds_libjpeg_turbo(self):
+    def finds_libjpeg_turbo(self, flags):
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")
             source.write_text(PROBE)
             try:
-                objects = self.compiler.compile([os.fspath(source)], output_dir=folder)
+                objects = self.compiler.compile(
+                    [os.fspath(source)], output_dir=folder, extra_postargs=flags
+                )
                 self.compiler.link_shared_object(
                     objects,
                     os.path.join(folder, "probe.so"),

@@ -31,7 +31,7 @@ FUZZ_OBJECTS := $(NATIVE_SOURCES:$(NATIVE)/%.cpp=build/fuzz/%.o)
 fuzz: build/fuzz/fuzz | packages ## Fuzz the core under ASan and UBSan; needs clang and libjpeg-turbo
 	$(BIN)/python -m tests.fast.fuzz_seeds build/fuzz/inputs
 	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/ \
-		-print_final_stats=1 build/fuzz/inputs
+		-verbosity=0 -print_final_stats=1 build/fuzz/inputs
 
 build/fuzz/fuzz: tests/fast/fuzz.cpp $(FUZZ_OBJECTS)
 	$(FUZZ_CXX) $(FUZZ_FLAGS) -I$(NATIVE) $^ -ljpeg -o $@

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -36,10 +37,12 @@ def parse_budget(budget: str | int) -> int:
         )
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if size > memory:
-        raise ValueError(
-            f"cache={budget!r} is more than this host's {memory / 1e9:.1f}GB of memory. "
-            "Give a smaller size: what does not fit is read from disk."
+        warnings.warn(
+            f"cache={budget!r} is more than this host's {memory / 1e9:.1f}GB of memory, so it "
+            "gets half of that. Give a smaller size: what does not fit is read from disk.",
+            stacklevel=2,
         )
+        return memory // 2
     return size
 
 

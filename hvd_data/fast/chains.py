@@ -14,10 +14,19 @@ from hvd_data.fast.program import Code, Form, Op
 from hvd_data.fast.spellings import TRANSLATIONS, Unrecognised, maybe, need
 
 # Each maps a channel's bytes one by one, so running it on all 256 gives its whole effect.
+# By name, since torchvision means to remove some.
 _CONVERSIONS = {
-    *(v1.ToTensor, v1.PILToTensor, v1.ConvertImageDtype, v1.Normalize),
-    *(v2.ToTensor, v2.PILToTensor, v2.ConvertImageDtype, v2.Normalize),
-    *(v2.ToImage, v2.ToDtype, v2.ToPureTensor),
+    getattr(api, name, None)
+    for api in (v1, v2)
+    for name in (
+        "ToTensor",
+        "PILToTensor",
+        "ToImage",
+        "ToPureTensor",
+        "ConvertImageDtype",
+        "ToDtype",
+        "Normalize",
+    )
 }
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _ALL_BYTES = bytes(value for value in range(256) for _ in range(3))

@@ -191,5 +191,5 @@ def find_origin(dataset: Any, subsets: tuple[Subset[Any], ...] = ()) -> Origin:
     if issubclass(kind, ImageDataset) and kind.__module__.startswith("hvd_data."):
         return _OwnImages(dataset, subsets)
     raise Unrecognised(
-        f"the dataset is a {kind.__name__}, not one of hvd_data's or torchvision's plain ImageFolder"
+        f"the dataset is a {kind.__name__}, which is neither hvd_data's nor a plain ImageFolder"
     )

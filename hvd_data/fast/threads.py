@@ -37,7 +37,7 @@ class Job:
             if status == Status.NEEDS_PIXELS:
                 images = self.origin.pixels(int(self.indices[slot]))
                 status = worker.render(self.request, slot, images)
-        except Exception:  # the general path will meet it too, and knows what to do
+        except BaseException:  # the general path will meet it too, and knows what to do
             status = Status.DECLINED
         if not isinstance(status, Rendering):
             self.declined.add(slot)

@@ -36,7 +36,6 @@ class NativeEngine:
         self._origin, self._program = found.origin, found.pipeline.program
         # A guess: samples of other shapes are made apart, and collated as on the general path.
         self._shapes = found.shapes
-        self._has_fixed_shapes = found.shapes is not None
         self._memory = BatchMemory(options.pin_memory and torch.cuda.is_available())
         self._threads: Threads | None = None
         self._early: deque[_Started] = deque()
@@ -114,7 +113,7 @@ class NativeEngine:
         if job is None:
             delivery = read_in_python(self._reader, task)
         else:
-            if not self._has_fixed_shapes and len(job.apart) > len(task.indices) / 2:
+            if len(job.apart) > len(task.indices) / 2:
                 self._shapes = next(iter(job.apart.values())).shapes
             delivery = assemble(self._reader, task, job)
         return pinned(delivery) if self._options.pin_memory else delivery

@@ -20,7 +20,7 @@ from hvd_data.loader.reading import SampleReader
 
 
 class Router:
-    """One per loader. It is asked at construction and before every pass, so engines start lazily."""
+    """One per loader, asked at construction and before every pass: engines start lazily."""
 
     def __init__(self, reader: SampleReader, fast: bool | None) -> None:
         self._reader = reader
