@@ -6,16 +6,14 @@ CXX, CFLAGS and LDFLAGS are honoured: point them at a libjpeg-turbo in an unusua
 import os
 import shlex
 import sys
-import tempfile
 from glob import glob
-from pathlib import Path
 
 from setuptools import Extension, setup
-from setuptools.command.build_ext import build_ext
-from setuptools.errors import CCompilerError, ExecError
 
-SOURCES = "hvd_data/fast/native"
+NATIVE = "hvd_data/fast/native"
 FLAGS = [
+    # Recent setuptools keep CFLAGS from C++, but that is where people name an include folder.
+    *shlex.split(os.environ.get("CFLAGS", "")),
     "-std=c++17",
     "-O3",
     "-g0",
@@ -25,61 +23,25 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
-PROBE = """
-#include <cstdio>
-#include <jpeglib.h>
-int main() {
-  jpeg_decompress_struct info;
-  jpeg_crop_scanline(&info, 0, 0);
-  jpeg_mem_src(&info, 0, 0);
-}
-"""
 
 
-class BuildCore(build_ext):
-    def build_extension(self, extension):
-        # Recent setuptools keep CFLAGS from C++, but that is where people name an include folder.
-        extension.extra_compile_args[:0] = shlex.split(os.environ.get("CFLAGS", ""))
-        if self.finds_libjpeg_turbo(extension.extra_compile_args):
-            extension.define_macros.append(("HVD_LIBJPEG", None))
-            extension.libraries.append("jpeg")
-        else:
-            print("No libjpeg-turbo: Pillow will decode progressive JPEG.", file=sys.stderr)
-        super().build_extension(extension)
-
-    def finds_libjpeg_turbo(self, flags):
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "probe.cpp")
-            source.write_text(PROBE)
-            try:
-                objects = self.compiler.compile(
-                    [os.fspath(source)], output_dir=folder, extra_postargs=flags
-                )
-                self.compiler.link_shared_object(
-                    objects,
-                    os.path.join(folder, "probe.so"),
-                    libraries=["jpeg"],
-                    extra_postargs=["-Wl,--no-undefined"],
-                    target_lang="c++",
-                )
-            except (CCompilerError, ExecError):
-                return False
-        return True
+def library(name, folder, links=()):
+    """A plain shared library, called through ctypes: one build serves every Python and torch."""
+    return Extension(
+        f"hvd_data.fast.native.{name}",
+        sources=sorted(glob(f"{folder}/*.cpp")),
+        depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
+        libraries=list(links),
+        language="c++",
+        extra_compile_args=FLAGS,
+        py_limited_api=True,
+        optional=True,
+    )
 
 
-# A plain shared library, called through ctypes: one build serves every Python and every torch.
-core = Extension(
-    "hvd_data.fast.native.core",
-    sources=sorted(glob(f"{SOURCES}/*.cpp")),
-    depends=sorted(glob(f"{SOURCES}/*.h")),
-    language="c++",
-    extra_compile_args=FLAGS,
-    py_limited_api=True,
-    optional=True,
-)
+LIBRARIES = [library("core", NATIVE), library("with_libjpeg", f"{NATIVE}/libjpeg", ["jpeg"])]
 
 setup(
-    ext_modules=[core] if sys.platform == "linux" else [],
-    cmdclass={"build_ext": BuildCore},
+    ext_modules=LIBRARIES if sys.platform == "linux" else [],
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

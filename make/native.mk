@@ -1,30 +1,34 @@
 # The compiled core: in place, in a wheel, and under the sanitizers.
 
 NATIVE := hvd_data/fast/native
-NATIVE_SOURCES := $(wildcard $(NATIVE)/*.cpp)
-NATIVE_HEADERS := $(wildcard $(NATIVE)/*.h)
+NATIVE_SOURCES := $(wildcard $(NATIVE)/*.cpp $(NATIVE)/*/*.cpp)
+NATIVE_HEADERS := $(wildcard $(NATIVE)/*.h $(NATIVE)/*/*.h)
 
 .PHONY: native wheel fuzz
 
 native: $(NATIVE)/core.abi3.so ## Rebuild the compiled core in place
 
-# A failed build is not an error, since everything works without the core; a stale one would be.
+# Everything works without the core, so a failed build only warns. On a fresh clone, installing the
+# packages has built it since make looked: hence the second look.
 $(NATIVE)/core.abi3.so: $(NATIVE_SOURCES) $(NATIVE_HEADERS) setup.py | packages
-	@test -z "$$(find $^ -newer $@ 2>&1)" || { rm -f $@; $(BIN)/python setup.py --quiet build_ext --inplace --force; }
+	@test -z "$$(find $^ -newer $@ 2>&1)" || { \
+		rm -rf $(NATIVE)/*.so build/lib.*; \
+		$(BIN)/python setup.py --quiet build_ext --inplace; }
 
 wheel: | packages ## Build dist/*.whl, which carries its own libjpeg-turbo
 	rm -rf build/wheel
 	$(BIN)/python -m pip install --quiet auditwheel patchelf
 	$(BIN)/python -m build --outdir build/wheel
 	$(BIN)/auditwheel repair --wheel-dir build/wheel/repaired build/wheel/*.whl
-	@$(BIN)/python -m zipfile --list build/wheel/repaired/*.whl | grep -q '\.libs/libjpeg' \
-		|| { echo "No libjpeg-turbo in the wheel: apt-get install libjpeg-dev" >&2; exit 1; }
+	@for part in native/core .libs/libjpeg; do \
+		$(BIN)/python -m zipfile --list build/wheel/repaired/*.whl | grep -q "$$part.*\.so" \
+		|| { echo "The wheel lacks $$part: apt-get install g++ libjpeg-dev" >&2; exit 1; }; done
 	mkdir -p dist
 	cp build/wheel/repaired/*.whl dist/
 
 FUZZ_CXX ?= clang++
 FUZZ_SECONDS ?= 300
-FUZZ_FLAGS := -std=c++17 -O1 -g -ffp-contract=off -DHVD_FUZZING -DHVD_LIBJPEG \
+FUZZ_FLAGS := -std=c++17 -O1 -g -ffp-contract=off -DHVD_FUZZING \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(NATIVE_SOURCES:$(NATIVE)/%.cpp=build/fuzz/%.o)
 

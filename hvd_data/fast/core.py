@@ -1,5 +1,6 @@
 """Loading the compiled core. The structures mirror native/interface.h. Needs no torch."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -9,7 +10,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
-INTERFACE_VERSION = 1
+INTERFACE_VERSION = 2
 LIBRARY_PATH = Path(__file__).parent / "native" / "core.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "
@@ -74,6 +75,7 @@ class CRequest(ctypes.Structure):
 
 _SIGNATURES = {
     "hvd_has_libjpeg": (c_int, ()),
+    "hvd_use_libjpeg": (None, (c_void_p,)),
     "hvd_uses_vectors": (c_int, ()),
     "hvd_allow_vectors": (None, (c_int,)),
     "hvd_worker_new": (c_void_p, ()),
@@ -105,6 +107,9 @@ def _load() -> ctypes.CDLL | str:
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
+    with contextlib.suppress(OSError):  # Pillow then decodes the rarer kinds of JPEG
+        companion = ctypes.CDLL(str(LIBRARY_PATH.with_name("with_libjpeg.abi3.so")))
+        loaded.hvd_use_libjpeg(companion.hvd_decode_with_libjpeg)
     return loaded
 
 

@@ -37,7 +37,7 @@ class FileList:
         return same_paths and plain(self) == plain(other)
 
     def for_core(self) -> CFileList:
-        arrays = self.paths.data, self.paths.offsets, self.indices
+        arrays: list[NDArray[Any]] = [self.paths.data, self.paths.offsets, self.indices]
         files = CFileList(self.root, *map(_address, arrays), self.exif, self.max_pixels)
         if self.cache is not None:
             memory = self.cache.memory

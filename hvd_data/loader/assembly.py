@@ -35,7 +35,7 @@ def assemble(reader: SampleReader, task: Task, job: Job) -> Delivery:
         others = default_collate([fields[slot] for slot in range(len(seeds))])
         return Delivery([*_image_columns(job), *others], errors)
 
-    samples = []
+    samples: list[Any] = []
     for slot in range(len(seeds)):
         samples += (
             readings[slot].samples if slot in readings else [_sample(job, slot, fields[slot])]

@@ -115,6 +115,7 @@ void use_cache(Dice& roll) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const int file = memfd_create("input", 0);
   static const std::string path = "/proc/self/fd/" + std::to_string(file);
+  decode_with_libjpeg = hvd_decode_with_libjpeg;
   check(ftruncate(file, size) == 0 && pwrite(file, data, size, 0) == static_cast<ssize_t>(size));
 
   const uint32_t seed = std::hash<std::string_view>()(Bytes{data, size}.text());

@@ -1,6 +1,5 @@
 // The functions that fast/core.py calls through ctypes, which releases the GIL around each.
 #include "cpu.h"
-#include "jpeg_library.h"
 #include "queue.h"
 
 using namespace hvd;
@@ -9,7 +8,8 @@ using namespace hvd;
 extern "C" {
 
 int hvd_interface_version() { return kInterfaceVersion; }
-int hvd_has_libjpeg() { return kHasLibjpeg; }
+int hvd_has_libjpeg() { return decode_with_libjpeg != nullptr; }
+void hvd_use_libjpeg(decltype(decode_with_libjpeg) decode) { decode_with_libjpeg = decode; }
 int hvd_uses_vectors() { return use_avx2; }
 void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
 

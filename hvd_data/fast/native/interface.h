@@ -5,7 +5,7 @@
 
 namespace hvd {
 
-constexpr int kInterfaceVersion = 1;
+constexpr int kInterfaceVersion = 2;
 constexpr int kMaxSources = 2;
 
 enum class Status : int32_t {

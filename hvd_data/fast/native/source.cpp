@@ -2,7 +2,6 @@
 
 #include "cache.h"
 #include "geometry.h"
-#include "jpeg_library.h"
 #include "orientation.h"
 
 namespace hvd {
@@ -39,7 +38,7 @@ bool Source::open(Bytes file, bool exif) {
   kind_ = header_.is_common ? Kind::kCommonJpeg : Kind::kOtherJpeg;
   size_ = upright_size(header_.size, orientation_);
   const bool is_grey_or_colour = header_.component_count == 1 || header_.component_count == 3;
-  return orientation_ && (header_.is_common || (kHasLibjpeg && is_grey_or_colour));
+  return orientation_ && (header_.is_common || (decode_with_libjpeg && is_grey_or_colour));
 }
 
 void Source::open(const GivenPixels& pixels) {
@@ -70,9 +69,11 @@ Planes Source::decode(Rect region) {
     return to;
   }
   region = stored_region(region, header_.size, orientation_);
-  const Planes stored = kind_ == Kind::kCommonJpeg
-                            ? jpeg_.decode(header_, region)
-                            : decode_with_libjpeg(bytes_, header_.size, region, scratch_);
+  if (kind_ == Kind::kCommonJpeg)
+    return turn_upright(jpeg_.decode(header_, region), orientation_, scratch_);
+  const Planes stored = scratch_.next(region.size());
+  uint8_t* row = scratch_.temporary.reserve(3 * header_.size.width);
+  require(decode_with_libjpeg(bytes_, header_.size, region, row, &stored));
   return turn_upright(stored, orientation_, scratch_);
 }
 

@@ -3,9 +3,13 @@
 
 #include "file.h"
 #include "jpeg_common.h"
+#include "libjpeg/region.h"
 #include "png.h"
 
 namespace hvd {
+
+// Set once, before any work, if that library loads.
+inline decltype(&hvd_decode_with_libjpeg) decode_with_libjpeg = nullptr;
 
 class Source {
  public:

@@ -1,14 +1,12 @@
-#include "jpeg_library.h"
+#include "region.h"
 
-#ifdef HVD_LIBJPEG
 #include <csetjmp>
 #include <cstdio>
 // After cstdio, which it needs.
 #include <jpeglib.h>
 
-#include "geometry.h"
+using namespace hvd;
 
-namespace hvd {
 namespace {
 
 // The widest coded unit: enough that the edge of libjpeg's own crop never shows.
@@ -53,7 +51,11 @@ void read_region(jpeg_decompress_struct& info, Bytes file, Size size, Rect regio
   for (int y = 0; y < bottom; ++y) {
     require(jpeg_read_scanlines(&info, &row, 1) == 1);
     if (y < region.top || y >= region.bottom()) continue;
-    split_row(row + 3 * (region.left - left), 3, to, y - region.top);
+    for (int c = 0; c < 3; ++c) {
+      const uint8_t* from = row + 3 * (region.left - left) + c;
+      uint8_t* plane = to.row(c, y - region.top);
+      for (int x = 0; x < region.width; ++x) plane[x] = from[3 * x];
+    }
   }
   if (bottom == size.height) jpeg_finish_decompress(&info);
 }
@@ -67,15 +69,12 @@ bool succeeds(Decompressor& decompressor, Bytes file, Size size, Rect region, ui
 
 }  // namespace
 
-Planes decode_with_libjpeg(Bytes file, Size size, Rect region, Scratch& scratch) {
-  const Planes to = scratch.next(region.size());
-  Decompressor decompressor;
-  require(
-      succeeds(decompressor, file, size, region, scratch.temporary.reserve(3 * size.width), to));
-  return to;
+bool hvd_decode_with_libjpeg(Bytes file, Size size, Rect region, uint8_t* row,
+                             const Planes* to) noexcept {
+  try {
+    Decompressor decompressor;
+    return succeeds(decompressor, file, size, region, row, *to);
+  } catch (const Irregular&) {
+    return false;
+  }
 }
-
-}  // namespace hvd
-#else
-hvd::Planes hvd::decode_with_libjpeg(Bytes, Size, Rect, Scratch&) { throw Irregular{}; }
-#endif
