@@ -40,13 +40,13 @@ class TorchState(_HorovodState):  # type: ignore[misc]
                 raise TypeError(f"{name}= mixes loaders with other values: pass them separately")
             del kwargs[name]
         # Past Horovod's __setattr__, which fails until its __init__ has run.
-        vars(self).update(holders, _holder_names=list(holders), _commit_at=commit_at)
+        self.__dict__.update(holders, _holder_names=list(holders), _commit_at=commit_at)
         super().__init__(model, optimizer, **kwargs)
         self._committed = self._loader_states()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._holder_names or isinstance(value, Loader):
-            vars(self)[name] = value
+            self.__dict__[name] = value
             self._holder_names[:] = dict.fromkeys([*self._holder_names, name])
             self._committed[name] = self._loader_states()[name]
         else:

@@ -8,8 +8,10 @@ import functools
 import itertools
 import os
 from collections.abc import Callable
+from typing import Any
 
 import torch.distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 _PIECE_BYTES = 4 << 20  # TCPStore refuses values over 8 MB
 _rounds = itertools.count()
@@ -22,7 +24,7 @@ def exchange(
     prefix = f"hvd_data/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{next(_rounds)}"
     starts = range(0, len(payload), _PIECE_BYTES)
     for piece, start in enumerate(starts):
-        store.set(f"{prefix}/{rank}/{piece}", payload[start : start + _PIECE_BYTES])  # type: ignore[arg-type, unused-ignore]
+        store.set(f"{prefix}/{rank}/{piece}", payload[start : start + _PIECE_BYTES])
     count_keys = [f"{prefix}/{sender}/pieces" for sender in range(size)]
     store.set(count_keys[rank], str(len(starts)))
     wait_until(lambda: store.check(count_keys))
@@ -42,14 +44,13 @@ def exchange(
     return payloads
 
 
-def _job_store() -> dist.Store:
+def _job_store() -> Any:
     if dist.is_initialized():
         return dist.distributed_c10d._get_default_store()
     return _torchrun_store()
 
 
 @functools.cache
-def _torchrun_store() -> dist.Store:
+def _torchrun_store() -> Any:
     """Reach the store without starting a process group, which is the script's to start."""
-    store: dist.Store = next(dist.rendezvous("env://"))[0]
-    return store
+    return next(rendezvous("env://"))[0]

@@ -132,10 +132,8 @@ class Service:
             start = record.start
             steps = _known_step_count(record.plan)
             facts.update(epoch=start.epoch, position=start.position, steps=steps)
-        checks_shards = self.foreign and first_step is not None
-        agree(
-            world, facts, zlib.crc32(first_step.indices) if first_step and checks_shards else None
-        )
+        sign = zlib.crc32(first_step.indices.tobytes()) if first_step and self.foreign else None
+        agree(world, facts, sign)
 
     def gather(self, values: Any) -> Any:
         if not self._settings.sharded:

@@ -58,4 +58,4 @@ class Weighted:
         hashes = absorb(derive(Purpose.WEIGHTS, self._seed, epoch), positions)
         # In (0, 1], so that the search never lands on a weight of zero.
         fractions = ((hashes >> np.uint64(11)) + np.uint64(1)) * 2.0**-53
-        return np.searchsorted(self._bounds, fractions * self._bounds[-1]).astype(np.int64)
+        return np.asarray(np.searchsorted(self._bounds, fractions * self._bounds[-1]), np.int64)

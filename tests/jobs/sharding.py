@@ -138,6 +138,8 @@ def main():
         part(report)
     Path(sys.argv[1], f"rank{WORLD.rank}.json").write_text(json.dumps(report))
     total(0)
+    if WORLD.backend == "torch":
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":
