@@ -10,7 +10,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
-INTERFACE_VERSION = 2
+INTERFACE_VERSION = 3
 LIBRARY_PATH = Path(__file__).parent / "native" / "core.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "
@@ -65,6 +65,7 @@ class CRequest(ctypes.Structure):
         ("seeds", c_void_p),
         ("stamps", c_void_p),
         ("draws", c_void_p),
+        ("first_draw", c_int64),
         ("count", c_int64),
         ("outputs", POINTER(COutput)),
         ("output_count", c_int64),

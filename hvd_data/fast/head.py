@@ -2,17 +2,23 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 
 from hvd_data.fast.core import Status
-from hvd_data.fast.pipelines import apply_all
-from hvd_data.fast.program import skip_draws
-from hvd_data.fast.recognition import Recogniser, Recognition
-from hvd_data.fast.request import Rendering, Request, Worker
+from hvd_data.fast.origins import Origin
+from hvd_data.fast.pipelines import Pipeline, apply_all
+from hvd_data.fast.program import Program, skip_draws
+from hvd_data.fast.recognition import Recogniser
+from hvd_data.fast.request import Rendering, Request, Worker, given_pixels
+from hvd_data.order.keys import Indices
+
+_DRAWS_SEARCHED = 1024
 
 
 class NativeHead:
@@ -36,28 +42,61 @@ class NativeHead:
         if getattr(own, "pid", None) != os.getpid():
             own.found, own.worker = self._recogniser.recognise(dataset), Worker()
             own.pid = os.getpid()
-        found = own.found
-        head = None if isinstance(found, str) else _run(found, own.worker, index)
-        if head is None:
+        if isinstance(own.found, str):
             return self._fallback(dataset, index)
-        inner_index, image = head
-        fields = found.origin.image_fields(apply_all(found.pipeline.tail, image))
-        return (*fields, *found.origin.other_fields(inner_index))
+        origin, pipeline = own.found.origin, own.found.pipeline
+        try:
+            indices = origin.locate(np.array([index]))
+        except (IndexError, TypeError, ValueError):
+            return self._fallback(dataset, index)
+        inner_index = int(indices[0])
+        if pipeline.views:
+            result = _run_views(pipeline.views, own.worker, origin.pixels(inner_index))
+        elif (head := _run_head(pipeline.program, own.worker, origin, indices)) is not None:
+            result = apply_all(pipeline.tail, head)
+        else:
+            return self._fallback(dataset, index)
+        return (*origin.image_fields(result), *origin.other_fields(inner_index))
 
 
-def _run(found: Recognition, worker: Worker, index: int) -> tuple[int, Any] | None:
-    """The sample's index in the innermost dataset and the head's result, unless declined."""
-    origin, program = found.origin, found.pipeline.program
-    try:
-        indices = origin.locate(np.array([index]))
-        files = origin.files(indices)
-    except (IndexError, TypeError, ValueError):
-        return None
-    request = Request(program, files, np.array([torch.default_generator.initial_seed()], np.uint32))
+def _run_head(program: Program, worker: Worker, origin: Origin, indices: Indices) -> Any:
+    """None if the core declines the sample."""
+    request = Request(program, origin.files(indices), _current_seed())
     rendering = worker.render(request, 0)
     if rendering is Status.NEEDS_PIXELS:
-        rendering = worker.render(request, 0, origin.pixels(int(indices[0])))
+        rendering = worker.render(request, 0, given_pixels(origin.pixels(int(indices[0]))))
     if not isinstance(rendering, Rendering):
         return None
     skip_draws(int(request.draws[0]))
-    return int(indices[0]), program.result(rendering.outputs, rendering.source)
+    return program.result(rendering.outputs, rendering.source)
+
+
+def _run_views(views: Sequence[Pipeline], worker: Worker, images: list[Image.Image]) -> list[Any]:
+    """One by one, since a view's draws follow those that the last one's tail made in Python."""
+    given, seed, results = given_pixels(images), _current_seed(), []
+    for view in views:
+        rendering: Rendering | Status = Status.DECLINED
+        if (first_draw := _draws_so_far()) is not None:
+            request = Request(view.program, [], seed, first_draw=first_draw)
+            rendering = worker.render(request, 0, given)
+        if isinstance(rendering, Rendering):
+            skip_draws(int(request.draws[0] - first_draw))
+            head = view.program.result(rendering.outputs)
+        else:
+            head = view.original(*images)
+        results.append(apply_all(view.tail, head))
+    return results
+
+
+def _current_seed() -> NDArray[np.uint32]:
+    return np.array([torch.default_generator.initial_seed()]).astype(np.uint32)
+
+
+def _draws_so_far() -> int | None:
+    """Found by looking for the generator's next numbers among its first; None if it is further."""
+    copy = torch.Generator().set_state(torch.default_generator.get_state())
+    coming = torch.rand(3, generator=copy, dtype=torch.float32, device="cpu").numpy()
+    copy.manual_seed(copy.initial_seed())
+    first = torch.rand(_DRAWS_SEARCHED, generator=copy, dtype=torch.float32, device="cpu").numpy()
+    places = np.flatnonzero(first == coming[0]).tolist()
+    return next((at for at in places if np.array_equal(first[at : at + 3], coming)), None)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from hvd_data.fast.chains import flattened, is_all_v2, name_of, recognise_chain
+from hvd_data.fast.chains import Chain, flattened, is_all_v2, name_of, recognise_chain
 from hvd_data.fast.program import Code, CropDraws, Form, Layout, Op, Program
 from hvd_data.fast.spellings import Unrecognised, need, side
 from hvd_data.transforms.deblur import NOISE_SIGMA_SPREAD, DeblurTransform
@@ -26,6 +26,7 @@ class Pipeline:
     summary: str
     tail: Sequence[Any] = ()
     obstacle: str | None = None
+    views: Sequence["Pipeline"] = ()  # where some of a MultiView's have tails
 
 
 def apply_all(steps: Sequence[Any], image: Any) -> Any:
@@ -41,9 +42,7 @@ def recognise_single(transform: Any) -> Pipeline:
         return _recognise_views(first)
     chain = recognise_chain(transform)
     need(chain.head, chain.obstacle or "the transform is empty")
-    program = Program((_FIRST_VIEW, *chain.ops), (chain.form,), Layout.ONE)
-    original = partial(apply_all, chain.head)
-    return Pipeline(program, original, _names(chain.head), chain.tail, chain.obstacle)
+    return _pipeline_of(chain)
 
 
 def recognise_pair(transform: Any) -> Pipeline:
@@ -79,21 +78,28 @@ def recognise_deblur(transform: Any, sources: int) -> Pipeline:
     forms = (Form(torch.Tensor, torch.float32, transform.rgb_range / 255),) * (count * sources)
     layout = Layout.DEBLUR if levels is None else Layout.DEBLUR_PYRAMID
     original = transform if sources == 2 else partial(transform, sharp=None)
-    return Pipeline(Program(tuple(ops), forms, layout, sources), original, name_of(transform))
+    return Pipeline(Program(tuple(ops), forms, layout, sources), original, _names([transform]))
 
 
-def _recognise_views(views: MultiView) -> Pipeline:
-    known = {id(transform): transform for transform in views.transforms}
-    recognised = {key: recognise_chain(transform) for key, transform in known.items()}
-    chains = [recognised[id(transform)] for transform in views.transforms]
-    need(chains, "MultiView has no views")
-    for number, chain in enumerate(chains):
-        # Later views' draws would depend on those that this one makes in Python.
-        need(not chain.tail, f"{chain.obstacle}, in view {number} of MultiView")
-    ops = tuple(op for chain in chains for op in (_FIRST_VIEW, *chain.ops))
+def _pipeline_of(chain: Chain) -> Pipeline:
+    program = Program((_FIRST_VIEW, *chain.ops), (chain.form,), Layout.ONE)
+    original = partial(apply_all, chain.head)
+    return Pipeline(program, original, _names(chain.head), chain.tail, chain.obstacle)
+
+
+def _recognise_views(multi_view: MultiView) -> Pipeline:
+    chains = [recognise_chain(transform) for transform in multi_view.transforms]
+    obstacles = [f"{chain.obstacle}, in view {n}" for n, chain in enumerate(chains) if chain.tail]
+    obstacle = next(iter(obstacles), None)
+    need(any(chain.head for chain in chains), obstacle or "the views are empty")
+    views = [_pipeline_of(chain) for chain in chains]
+    ops = tuple(op for view in views for op in view.program.ops)
     program = Program(ops, tuple(chain.form for chain in chains), Layout.VIEWS)
-    return Pipeline(program, views, f"{len(chains)} views of each image")
+    original = MultiView(*(view.original for view in views))
+    if obstacle is None:
+        return Pipeline(program, original, f"decoding and {len(views)} views of each image")
+    return Pipeline(program, original, "the start of each view", obstacle=obstacle, views=views)
 
 
 def _names(steps: Sequence[Any]) -> str:
-    return ", ".join(map(name_of, steps))
+    return ", ".join(["decoding", *map(name_of, steps)])

@@ -17,6 +17,8 @@ from hvd_data.fast.core import CFileList, CGivenPixels, COutput, CRequest, CShap
 from hvd_data.fast.program import Program, Shape
 from hvd_data.order.keys import Indices
 
+Given = ctypes.Array[CGivenPixels]
+
 
 @dataclass(frozen=True, eq=False)
 class FileList:
@@ -55,6 +57,7 @@ class Request:
         files: Sequence[FileList],
         seeds: NDArray[np.uint32],
         outputs: Sequence[torch.Tensor] = (),
+        first_draw: int = 0,
     ) -> None:
         self.program, self.files, self.seeds, self.outputs = program, files, seeds, outputs
         self.draws = np.zeros(len(seeds), np.int64)
@@ -71,6 +74,7 @@ class Request:
             seeds=_address(seeds),
             stamps=_address(self._stamps),
             draws=_address(self.draws),
+            first_draw=first_draw,
             count=len(seeds),
             outputs=(COutput * len(places))(*places),
             output_count=len(places),
@@ -95,6 +99,14 @@ class Rendering:
         return [(output.shape[1], output.shape[2]) for output in self.outputs]
 
 
+def given_pixels(images: Sequence[Image.Image]) -> Given:
+    """A sample's images, as Pillow decoded them."""
+    if any(image.mode != "RGB" for image in images):
+        raise ValueError("the core takes RGB images only")
+    pixels = [CGivenPixels(image.tobytes(), CShape(image.height, image.width)) for image in images]
+    return (CGivenPixels * len(pixels))(*pixels)
+
+
 class Worker:
     """The core's working memory for one thread."""
 
@@ -102,17 +114,10 @@ class Worker:
         self._core = core.library()
         self.address = core.owned_by(self, self._core.hvd_worker_new(), self._core.hvd_worker_free)
 
-    def render(
-        self, request: Request, slot: int, images: Sequence[Image.Image] | None = None
-    ) -> Rendering | Status:
-        """A slot, from its files or from `images`, into the request's outputs if it fits."""
+    def render(self, request: Request, slot: int, given: Given | None = None) -> Rendering | Status:
+        """A slot, from its files or from `given`, into the request's outputs if it fits."""
         forms = request.program.forms
-        given = None
-        if images is not None:
-            if [image.mode for image in images] != ["RGB"] * request.program.sources:
-                return Status.DECLINED
-            pixels = [CGivenPixels(one.tobytes(), CShape(one.height, one.width)) for one in images]
-            given = (CGivenPixels * len(pixels))(*pixels)
+        assert len(request.files if given is None else given) == request.program.sources
         found = (CShape * (1 + len(forms)))()
         status = self._core.hvd_prepare(self.address, request.address, slot, given, found)
         if status != Status.DONE:

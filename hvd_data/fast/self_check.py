@@ -11,7 +11,7 @@ from PIL import Image
 
 from hvd_data.fast.pipelines import Pipeline
 from hvd_data.fast.program import Shape, images_in, skip_draws
-from hvd_data.fast.request import Rendering, Request, Worker
+from hvd_data.fast.request import Rendering, Request, Worker, given_pixels
 from hvd_data.fast.spellings import Unrecognised, need
 
 _OUTPUTS_TO_COMPARE = 6
@@ -28,7 +28,7 @@ def self_check(pipeline: Pipeline) -> list[Shape] | None:
     try:
         for seed in range(trials):
             for images in _pictures(seed, pipeline.program.sources):
-                rendering = worker.render(request, seed, images)
+                rendering = worker.render(request, seed, given_pixels(images))
                 if isinstance(rendering, Rendering):
                     _compare(pipeline, images, seed, rendering, int(request.draws[seed]))
                     shapes.append(rendering.shapes)

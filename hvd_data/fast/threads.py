@@ -15,7 +15,7 @@ from PIL import Image
 from hvd_data.fast import core
 from hvd_data.fast.core import Status
 from hvd_data.fast.origins import Origin
-from hvd_data.fast.request import Rendering, Request, Worker
+from hvd_data.fast.request import Rendering, Request, Worker, given_pixels
 from hvd_data.order.keys import Indices
 
 _WAKE_MILLISECONDS = 50  # how soon a waiting loop notices Ctrl-C
@@ -36,7 +36,7 @@ class Job:
                 status = worker.render(self.request, slot)
             if status == Status.NEEDS_PIXELS:
                 images = self.origin.pixels(int(self.indices[slot]))
-                status = worker.render(self.request, slot, images)
+                status = worker.render(self.request, slot, given_pixels(images))
         except BaseException:  # the general path will meet it too, and knows what to do
             status = Status.DECLINED
         if not isinstance(status, Rendering):

@@ -61,7 +61,7 @@ class Router:
         workers = _count(options.num_workers, "worker")
         if found is None:
             return f"General path, with {workers}: {obstacle}."
-        native = f"compiled core ({core.features()}) runs decoding and {found.pipeline.summary}"
+        native = f"compiled core ({core.features()}) runs {found.pipeline.summary}"
         if obstacle is None:
             return f"Fast path, with {_count(thread_count(options), 'thread')}. The {native}."
         tail = ", ".join(map(name_of, found.pipeline.tail))

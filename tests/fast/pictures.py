@@ -53,7 +53,7 @@ def assortment():
         "progressive.jpg": encoded(image, progressive=True),
         "restarts.jpg": encoded(image, restart_marker_blocks=2, optimize=True),
         "rgb.jpg": encoded(image, keep_rgb=True),
-        "xmp.jpg": with_xmp(encoded(image), 8),
+        "xmp.jpg": with_xmp(encoded(image), 1),
         "stored.png": encoded(picture(9, 7), "PNG", compress_level=0),
         "flat.png": encoded(Image.new("RGB", (70, 20), "teal"), "PNG"),
     }

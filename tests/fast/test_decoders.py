@@ -166,7 +166,7 @@ def test_orientation_is_found_where_pillow_finds_it(path):
     little_endian.endian = "<"
     little_endian[0x0112] = 6
     for content, size in [
-        (with_xmp(encoded(image), 6), (20, 30)),
+        (with_xmp(encoded(image), 1), (30, 20)),
         (with_xmp(encoded(image, exif=exif_of(1)), 6), (30, 20)),
         (encoded(image, exif=little_endian.tobytes()), (20, 30)),
         (encoded(image, exif=exif_of(9)), (30, 20)),
@@ -184,6 +184,7 @@ def test_metadata_that_only_pillow_understands_is_left_to_it(path):
     for content in (
         encoded(image, "PNG", exif=exif_of(6)),
         encoded(image, "PNG", pnginfo=text),
+        with_xmp(encoded(image), 6),
         with_segment(encoded(image), 0xE1, exif_of(6)[:20]),
     ):
         path.write_bytes(content)

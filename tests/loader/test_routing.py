@@ -53,7 +53,7 @@ def identity(image):
         (v2.RandomCrop(9, padding=1, fill={Image.Image: 3}), "a fill for each type"),
         (v1.RandomApply([v1.RandomRotation(3)]), "RandomRotation inside"),
         (v1.Normalize(0.5, 0.5), "this input"),
-        (MultiView(augmenting(), augmenting(identity)), "in view 1"),
+        (MultiView(identity, identity), "in view 0"),
     ],
 )
 def test_an_unknown_transform_is_named(root, transform, reason):
@@ -139,6 +139,29 @@ def test_the_head_decodes_without_pillow(tmp_path, monkeypatch):
     dataset = ImageFolder(make_folder(tmp_path, suffixes=["jpg"]), augmenting(identity))
     monkeypatch.setattr(dataset.files, "load", None)
     assert len(list(Loader(dataset, 4, num_workers=0))) == 3
+
+
+def draw_a_few(image):
+    return image + torch.rand(int(torch.randint(1, 9, ()))).sum()
+
+
+def draw_many(image):
+    return image + torch.randn(image.shape)
+
+
+def test_each_views_head_goes_on_from_the_last_tails_draws(root, monkeypatch):
+    def view(*tail):
+        return v1.Compose([augmenting(), *tail])
+
+    whole = v1.Compose([identity, augmenting()])
+    views = MultiView(view(draw_a_few), view(), whole, view(draw_many), view(draw_a_few))
+    ours, theirs = both_paths(ImageFolder(root, views), path=HEAD, num_workers=0)
+    expected, cropped, crop = list(theirs), [], v1.functional.resized_crop
+    monkeypatch.setattr(
+        v1.functional, "resized_crop", lambda *a, **k: cropped.append(1) or crop(*a, **k)
+    )
+    assert_close(list(ours), expected)
+    assert len(cropped) == 2 * 12  # the third view has no head, and the last is too far on
 
 
 def test_a_collate_fn_gets_the_samples(root):

@@ -5,7 +5,7 @@
 
 namespace hvd {
 
-constexpr int kInterfaceVersion = 2;
+constexpr int kInterfaceVersion = 3;
 constexpr int kMaxSources = 2;
 
 enum class Status : int32_t {
@@ -88,8 +88,9 @@ struct Request {
   FileList files[kMaxSources];
   int64_t source_count;
   const uint32_t* seeds;
-  uint64_t* stamps;  // out, by slot: a hash of the files' state when they were read
-  int64_t* draws;    // out, by slot: how many words the generator gave
+  uint64_t* stamps;    // out, by slot: a hash of the files' state when they were read
+  int64_t* draws;      // out, by slot: how many words the generator gave
+  int64_t first_draw;  // words to pass over after seeding, since Python has taken them
   int64_t count;
   const Output* outputs;
   int64_t output_count;

@@ -54,7 +54,8 @@ std::optional<int> from_xmp(std::string_view xmp) {
 int orientation_of(Bytes exif, Bytes xmp) {
   try {
     std::optional<int> found = exif.size ? from_exif(exif) : std::nullopt;
-    if (!found) found = from_xmp(xmp.text());
+    // Pillow's releases differ in whether they heed XMP.
+    if (!found && from_xmp(xmp.text()).value_or(1) != 1) return 0;
     return found && 1 <= *found && *found <= 8 ? *found : 1;
   } catch (const Irregular&) {
     return 0;

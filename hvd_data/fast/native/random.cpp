@@ -50,10 +50,10 @@ void to_normal(float* values, size_t count) {
 
 }  // namespace
 
-void Generator::seed(uint32_t seed) {
+void Generator::seed(uint32_t seed, int64_t skipped) {
   state_[0] = seed;
   for (uint32_t n = 1; n < kWords; ++n) state_[n] = seed = 1812433253 * (seed ^ (seed >> 30)) + n;
-  draws_ = 0;
+  for (draws_ = 0; draws_ < skipped;) next();
 }
 
 float Generator::uniform(double least, double most) {

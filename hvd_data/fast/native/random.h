@@ -9,7 +9,7 @@ namespace hvd {
 
 class Generator {
  public:
-  void seed(uint32_t seed);
+  void seed(uint32_t seed, int64_t skipped = 0);
   // The 32-bit words taken since then.
   int64_t draws() const { return draws_; }
 

@@ -66,7 +66,7 @@ bool Worker::draw_views(const Request& request, uint32_t seed) {
   shapes_.clear();
   const Op* start = request.ops;
   for (View& view : views_) {
-    if (start == request.ops || start->whole(1)) generator_.seed(seed);
+    if (start == request.ops || start->whole(1)) generator_.seed(seed, request.first_draw);
     view.source = start->whole(0);
     if (!draw_view(start, source_size(), generator_, view)) return false;
     narrow_view(view);

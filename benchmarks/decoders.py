@@ -1,0 +1,54 @@
+"""The compiled core's own decoders against libjpeg-turbo and libpng, on whole images.
+
+    HVD_DATA_CORPUS=... python benchmarks/decoders.py
+
+Each figure is one thread's CPU time from a file to RGB bytes: the least of five rounds.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, features
+from torchvision import io, transforms
+
+from hvd_data.datasets.decoding import MAX_PIXELS
+from hvd_data.datasets.packed import PackedStrings
+from hvd_data.fast import core
+from hvd_data.fast.pipelines import recognise_single
+from hvd_data.fast.request import FileList, Rendering, Request, Worker
+
+
+def decoders(paths):
+    files = FileList(b"", PackedStrings(paths), np.arange(len(paths)), False, MAX_PIXELS, None)
+    program = recognise_single(transforms.PILToTensor()).program
+    request, worker = Request(program, [files], np.zeros(len(paths), np.uint32)), Worker()
+
+    def ours(slot, vectors):
+        core.library().hvd_allow_vectors(vectors)
+        assert isinstance(worker.render(request, slot), Rendering), paths[slot]
+
+    return {
+        "core": lambda slot: ours(slot, True),
+        "core, portable code": lambda slot: ours(slot, False),
+        "Pillow": lambda slot: Image.open(paths[slot]).load(),
+        "torchvision.io": lambda slot: io.read_image(paths[slot], io.ImageReadMode.RGB),
+    }
+
+
+def milliseconds(decode, count):
+    started = time.thread_time()
+    for slot in range(count):
+        decode(slot)
+    return (time.thread_time() - started) / count * 1e3
+
+
+if __name__ == "__main__":
+    corpus = Path(os.environ["HVD_DATA_CORPUS"])
+    print(f"core: {core.features()}; Pillow's libjpeg-turbo: {features.version('libjpeg_turbo')}")
+    for pattern in ("photos/*", "pairs/**/*.png"):
+        paths = sorted(map(str, corpus.glob(pattern)))
+        for name, decode in decoders(paths).items():
+            least = min(milliseconds(decode, len(paths)) for _ in range(5))
+            print(f"{pattern:16} {name:20} {least:6.2f} ms")
