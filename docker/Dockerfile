@@ -69,15 +69,13 @@ CMD ["horovodrun", "-np", "4", "python", "train.py"]
 FROM runtime AS test
 
 USER root
-RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf pip install "$(echo /opt/wheels/hvd_data-*.whl)[test]"
-# Everything but the package's source, so that the tests see the installed package.
-COPY --chown=hvd README.md pyproject.toml train.py /home/hvd/project/
-COPY --chown=hvd benchmarks /home/hvd/project/benchmarks
-COPY --chown=hvd docs /home/hvd/project/docs
-COPY --chown=hvd examples /home/hvd/project/examples
-COPY --chown=hvd tests /home/hvd/project/tests
+RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf \
+    pip install "$(echo /opt/wheels/hvd_data-*.whl)[test]"
+COPY --chown=hvd . /home/hvd/project
 USER hvd
 WORKDIR /home/hvd/project
+# The tests must see the installed package, and not its source.
+RUN rm -r hvd_data && ln -s /opt/venv/lib/python3*/site-packages/hvd_data .
 ENV HVD_DATA_REQUIRE_LAUNCH=1
 CMD ["pytest"]
 
