@@ -13,6 +13,7 @@ import os
 import resource
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -75,6 +76,7 @@ def worker_growth(ours, root):
     else:  # decoding has no bearing on what is copied, so torchvision's is spared it
         dataset = torchvision.datasets.ImageFolder(root, loader=str)
         loader = DataLoader(dataset, BATCH, shuffle=True, **options)
+    warnings.filterwarnings("ignore", "The loop spent")  # it does nothing but wait
     marks = []
     for step, _ in enumerate(loader):
         if step in (0, len(loader) // 2, len(loader) - 2):
