@@ -129,6 +129,7 @@ from hvd_data.datasets.tables.labels import read_labels
 print(list_images(".").digest(), read_labels("t.csv").paths.digest(), "torch" in sys.modules)
 """
     env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    env["PYTHONPATH"] = os.pathsep.join(sys.path)
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env)
     assert output.decode().split() == [list_images(tmp_path).digest()] * 2 + ["False"]
 
