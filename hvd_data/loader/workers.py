@@ -1,5 +1,6 @@
 """What runs inside torch's workers, and how they are started."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -84,6 +85,7 @@ def unchanged(value: Any) -> Any:
 
 
 def start_worker(worker_init_fn: Callable[[int], None] | None, worker_id: int) -> None:
+    gc.freeze()  # a collection would write to, and so copy, every page of the parent's objects
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if worker_init_fn is not None:
         worker_init_fn(worker_id)
