@@ -151,13 +151,22 @@ def test_a_damaged_jpeg_is_read_as_pillow_reads_it_or_not_at_all(path, name):
     assert False in outcomes
 
 
-def test_a_png_with_any_wrong_byte_is_left_to_pillow(path):
-    content = FILES["flat.png"]
-    for position in range(len(content)):
-        path.write_bytes(
-            content[:position] + bytes([content[position] ^ 4]) + content[position + 1 :]
-        )
+@pytest.mark.parametrize("name", [name for name in FILES if name.endswith("jpg")])
+def test_nor_does_a_truncated_jpeg_that_was_given_an_end_marker(path, name):
+    for missing in (3, 5, 40):
+        path.write_bytes(FILES[name][: -2 - missing] + b"\xff\xd9")
         assert not decodes_as_pillow(path, (1, 1))
+
+
+@pytest.mark.parametrize("name", ["flat.png", "stored.png", "L.png"])
+def test_a_damaged_png_is_read_as_pillow_reads_it_or_not_at_all(path, name):
+    outcomes = []
+    for position in range(len(FILES[name])):
+        content = bytearray(FILES[name])
+        content[position] ^= 4
+        path.write_bytes(content)
+        outcomes.append(decodes_as_pillow(path, (1, 1)))
+    assert sum(outcomes) < 10  # the pixel chunk's own checksum, and spare bits
 
 
 def test_orientation_is_found_where_pillow_finds_it(path):

@@ -16,6 +16,14 @@ T load(const void* from) {
   return value;
 }
 
+inline bool checksums_match([[maybe_unused]] uint32_t found, [[maybe_unused]] uint32_t stored) {
+#ifdef HVD_FUZZING
+  return true;  // or no changed file would get any further
+#else
+  return found == stored;
+#endif
+}
+
 struct Bytes {
   const uint8_t* data = nullptr;
   size_t size = 0;

@@ -155,7 +155,7 @@ void define_dynamic(Bits& bits, Alphabet& literals, Alphabet& distances) {
 uint8_t* expand_block(Bits& stream, const Alphabet& literals, const Alphabet& distances,
                       const uint8_t* start, uint8_t* to, const uint8_t* end) {
   Bits bits = stream;  // a copy, which can live in registers
-  while (to < end) {
+  while (to <= end) {
     bits.refill();
     const Symbol first = literals.take(bits);
     if (first.extra == kLiteral) {
@@ -183,6 +183,24 @@ uint8_t* expand_block(Bits& stream, const Alphabet& literals, const Alphabet& di
   return to;
 }
 
+uint32_t adler32(Bytes bytes) {
+  constexpr int kModulus = 65521, kRun = 4096;  // short enough that no sum overflows
+  uint64_t sum = 1, sum_of_sums = 0;
+  while (bytes.size) {
+    const int count = static_cast<int>(std::min<size_t>(bytes.size, kRun));
+    vectorised([&, count, run = bytes.take(count).data] {
+      uint32_t plain = 0, weighted = 0;
+      for (int n = 0; n < count; ++n) {
+        plain += run[n];
+        weighted += run[n] * (count - n);
+      }
+      sum_of_sums = (sum_of_sums + sum * count + weighted) % kModulus;
+      sum = (sum + plain) % kModulus;
+    });
+  }
+  return static_cast<uint32_t>(sum_of_sums << 16 | sum);
+}
+
 }  // namespace
 
 uint8_t* inflate(Bytes stream, size_t count, Buffer& into) {
@@ -191,8 +209,7 @@ uint8_t* inflate(Bytes stream, size_t count, Buffer& into) {
   uint8_t *const start = into.reserve(count + kOvershoot), *const end = start + count, *to = start;
   Bits bits(stream);
   Alphabet literals, distances;
-  for (bool last = false; to < end;) {
-    require(!last);
+  for (bool last = false; !last; require(to <= end)) {
     bits.refill();
     last = bits.take(1);
     const int type = bits.take(2);
@@ -200,15 +217,15 @@ uint8_t* inflate(Bytes stream, size_t count, Buffer& into) {
     if (type == 0) {
       Bytes rest = bits.rest();
       const int length = rest.take16(false);
-      require(rest.take16(false) == (length ^ 0xFFFF));
-      to = std::copy_n(rest.take(length).data, std::min<ptrdiff_t>(length, end - to), to);
+      require(rest.take16(false) == (length ^ 0xFFFF) && length <= end - to);
+      to = std::copy_n(rest.take(length).data, length, to);
       bits = Bits(rest);
       continue;
     }
     type == 1 ? define_fixed(literals, distances) : define_dynamic(bits, literals, distances);
     vectorised([&] { to = expand_block(bits, literals, distances, start, to, end); });
   }
-  bits.rest();
+  require(to == end && checksums_match(adler32({start, count}), bits.rest().take32()));
   return start;
 }
 

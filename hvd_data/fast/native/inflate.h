@@ -1,11 +1,11 @@
-// Decompressing the start of a zlib stream (RFC 1950 and 1951).
+// Decompressing a zlib stream (RFC 1950 and 1951).
 #pragma once
 
 #include "bytes.h"
 
 namespace hvd {
 
-// Returns the first `count` bytes. The stream has to be followed by kSlack readable ones.
+// It has to hold exactly `count` bytes, and be followed by kSlack readable ones.
 uint8_t* inflate(Bytes stream, size_t count, Buffer& into);
 
 }  // namespace hvd

@@ -31,12 +31,17 @@ Planes CommonJpegDecoder::decode(const JpegHeader& header, Rect region) {
                      units.width * unit.width};
   const Planes decoded = decoded_.planes(covered.size());
   decode_units(header, units, units_across, decoded);
+  // Data that ends early at an end marker shows only here. Whether a file is readable must not
+  // depend on the crop.
+  if (next_unit_ < unit_count) {
+    seek(unit_count - 1);
+    read_units<false>(1, 0);
+  }
   if (header.component_count == 1) return decoded.first_as_grey().crop(region.within(covered));
   return to_rgb(header, decoded, covered, region);
 }
 
-// Copies the scan without its stuffing and markers. It goes through all of it, whatever the
-// region, so that a truncated file never passes.
+// Copies the scan without its stuffing and markers.
 void CommonJpegDecoder::split_scan(Bytes scan, size_t interval_count) {
   uint8_t* to = unstuffed_.reserve(scan.size + kOverrun);
   interval_starts_.assign(1, to);

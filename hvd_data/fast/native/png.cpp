@@ -1,7 +1,5 @@
 #include "png.h"
 
-#include <array>
-
 #include "cpu.h"
 #include "geometry.h"
 #include "inflate.h"
@@ -14,34 +12,13 @@ constexpr int kPaletteType = 3;
 constexpr int kChannelsOfType[] = {1, 0, 3, 1, 2, 0, 4};
 constexpr uint32_t kLongestSide = 1 << 20;
 
-// kCrcTables[n][b] is the CRC of byte b followed by n zeros.
-constexpr auto kCrcTables = [] {
-  std::array<std::array<uint32_t, 256>, 16> tables{};
-  for (uint32_t byte = 0; byte < 256; ++byte) {
-    uint32_t crc = byte;
-    for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320 : 0);
-      table[byte] = crc;
-    }
-  }
-  return tables;
-}();
-
-bool has_checksum(Bytes bytes, [[maybe_unused]] uint32_t expected) {
+uint32_t crc32(Bytes bytes) {
   uint32_t crc = ~0u;
-  for (; bytes.size >= 16; bytes.take(16)) {
-    uint32_t later = 0;
-    for (int n = 4; n < 16; ++n) later ^= kCrcTables[15 - n][bytes.data[n]];
-    const uint32_t first = crc ^ load<uint32_t>(bytes.data);
-    crc = later;
-    for (int n = 0; n < 4; ++n) crc ^= kCrcTables[15 - n][(first >> 8 * n) & 255];
+  while (bytes.size) {
+    crc ^= bytes.take8();
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320 : 0);
   }
-  while (bytes.size) crc = (crc >> 8) ^ kCrcTables[0][(crc ^ bytes.take8()) & 255];
-#ifdef HVD_FUZZING
-  return true;  // or no changed file would get any further
-#else
-  return ~crc == expected;
-#endif
+  return ~crc;
 }
 
 // Whether the chunk can change neither Pillow's pixels nor its verdict.
@@ -76,7 +53,6 @@ void add_predictions(uint8_t* row, const uint8_t* above, int count, int channels
 
 template <int kChannels>
 void unfilter(int filter, uint8_t* row, const uint8_t* above, int count) {
-  require(filter <= kPaeth);
   if (filter == kAbove) {
     for (int x = 0; x < count; ++x) row[x] += above[x];
   } else if (filter == kLeft) {
@@ -104,7 +80,9 @@ bool PngDecoder::open(Bytes file) {
   for (std::string_view last;;) {
     const uint32_t length = file.take32();
     Bytes content = file.take(size_t{4} + length);
-    require(has_checksum(content, file.take32()));
+    const uint32_t crc = file.take32();
+    // The pixels have their stream's own checksum, which is the one that Pillow heeds.
+    require(content.starts_with("IDAT") || checksums_match(crc32(content), crc));
     const std::string_view name = content.take(4).text();
     require(last.empty() == (name == "IHDR"));
     if (name == "IHDR") {
@@ -137,8 +115,9 @@ bool PngDecoder::open(Bytes file) {
 
 Planes PngDecoder::decode(Rect region, Scratch& scratch) {
   const size_t stride = 1 + static_cast<size_t>(size_.width) * channels_;
-  uint8_t* rows = inflate(stream_, stride * region.bottom(), scratch.temporary);
-  // Rows above the last one that stands alone, and columns to the right, affect nothing.
+  uint8_t* rows = inflate(stream_, stride * size_.height, scratch.temporary);
+  for (int y = 0; y < size_.height; ++y) require(rows[y * stride] <= kPaeth);
+  // Nothing below or to the right matters, nor above the last row that stands alone.
   int top = region.top;
   while (top > 0 && rows[top * stride] > kLeft) --top;
   const int count = region.right() * channels_;

@@ -1,4 +1,4 @@
-// Decoding a region of an 8-bit, non-interlaced PNG file, no further than its last row.
+// Decoding a region of an 8-bit, non-interlaced PNG file.
 #pragma once
 
 #include "bytes.h"
@@ -9,9 +9,10 @@ inline bool is_png(Bytes file) { return file.starts_with("\x89PNG\r\n\x1A\n"); }
 
 class PngDecoder {
  public:
-  // Checks every chunk, so that damage is noticed whatever the region. False for another kind.
+  // False for another kind.
   bool open(Bytes file);
   Size size() const { return size_; }
+  // Checks the whole file, so that damage is noticed whatever the region.
   Planes decode(Rect region, Scratch& scratch);
 
  private:
