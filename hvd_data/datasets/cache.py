@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -19,7 +20,11 @@ _SMALLEST_BUDGET = 4096
 
 def open_cache(budget: str | int | None, scope: str = "") -> "PixelCache | None":
     """The cache for `cache=budget`. Datasets with the same budget and scope (root) share one."""
-    return None if budget is None else PixelCache(parse_budget(budget), scope)
+    if budget is None:
+        return None
+    if sys.platform != "linux":
+        raise ValueError(f"cache={budget!r} needs Linux. Give None.")
+    return PixelCache(parse_budget(budget), scope)
 
 
 def parse_budget(budget: str | int) -> int:

@@ -6,6 +6,7 @@ Nothing is ever sent: connecting tells a newcomer the holder's pid, and it opens
 descriptor through /proc, which the kernel allows to the same user alone.
 """
 
+import ctypes
 import mmap
 import os
 import socket
@@ -19,6 +20,7 @@ from pathlib import Path
 # Several holders announce themselves, so that the memory is still found after its maker has gone.
 _SEATS = 8
 _ATTEMPTS = 50
+_CLOSE_ON_EXEC = 1
 
 
 class SharedMemory:
@@ -59,7 +61,10 @@ def _join_or_create(name: str, size: int) -> tuple[int, socket.socket | None]:
 
 
 def _create(name: str, size: int) -> int:
-    descriptor = os.memfd_create(name)
+    # Through libc, since conda's builds of Python lack os.memfd_create.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "memfd_create")
     os.fchmod(descriptor, 0o600)
     os.ftruncate(descriptor, size)
     return descriptor

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.fast.core import Status
-from hvd_data.fast.origins import Origin
+from hvd_data.fast.origins import BAD_INDEX, Origin
 from hvd_data.fast.pipelines import Pipeline, apply_all
 from hvd_data.fast.program import Program, skip_draws
 from hvd_data.fast.recognition import Recogniser
@@ -47,7 +47,7 @@ class NativeHead:
         origin, pipeline = own.found.origin, own.found.pipeline
         try:
             indices = origin.locate(np.array([index]))
-        except (IndexError, TypeError, ValueError):
+        except BAD_INDEX:
             return self._fallback(dataset, index)
         inner_index = int(indices[0])
         if pipeline.views:

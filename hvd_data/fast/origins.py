@@ -26,6 +26,9 @@ from hvd_data.fast.request import FileList
 from hvd_data.fast.spellings import Unrecognised, need
 from hvd_data.order.keys import Indices
 
+# What `locate` and `files` raise for a sample whose error the general path should report.
+BAD_INDEX = (LookupError, TypeError, ValueError)
+
 
 @dataclass(frozen=True)
 class Origin(ABC):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from hvd_data.fast.memory import BatchMemory
+from hvd_data.fast.origins import BAD_INDEX
 from hvd_data.fast.recognition import Recognition
 from hvd_data.fast.request import Request
 from hvd_data.fast.threads import Job, Threads
@@ -57,6 +58,7 @@ class NativeEngine:
                 _abandon(threads, early)
                 if not started:
                     return
+                # Room is left only once this pass's tasks have run out.
                 while len(started) + len(self._early) < depth:
                     if (task := next(upcoming, None)) is None:
                         break
@@ -76,7 +78,7 @@ class NativeEngine:
         try:
             indices = self._origin.locate(task.indices)
             files = self._origin.files(indices)
-        except (IndexError, TypeError, ValueError):
+        except BAD_INDEX:
             return _Started(task, None)
         outputs = [
             self._memory.tensor((len(indices), 3, *shape), form.dtype)
@@ -98,7 +100,7 @@ class NativeEngine:
             indices = self._origin.locate(task.indices)
             pairs = zip(self._origin.files(indices), job.request.files, strict=True)
             same = np.array_equal(indices, job.indices) and all(a.same_as(b) for a, b in pairs)
-        except (IndexError, TypeError, ValueError):
+        except BAD_INDEX:
             return None
         return _Started(task, early.popleft().job, is_early=True) if same else None
 

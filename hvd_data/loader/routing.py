@@ -39,20 +39,15 @@ class Router:
                 "fast=None to take the general path."
             )
         self._head.look_again()
-        is_native = found is not None and obstacle is None
-        # An engine is kept while it still fits, for its threads or its persistent workers.
-        purpose = (
-            options,
-            (found.origin, found.pipeline.program) if found and is_native else bool(found),
-        )
+        # An engine is kept for as long as it fits, and with it its threads or persistent workers.
+        if found is not None and obstacle is None:
+            purpose: Any = options, found.origin, found.pipeline.program
+            engine: Engine = NativeEngine(self._reader, found, options)
+        else:
+            fetch = self._reader.fetch if found is None else self._head
+            purpose = options, fetch
+            engine = GeneralEngine(dataclasses.replace(self._reader, fetch=fetch), options)
         if self._chosen is None or self._chosen[0] != purpose:
-            engine: Engine
-            if found is None:
-                engine = GeneralEngine(self._reader, options)
-            elif is_native:
-                engine = NativeEngine(self._reader, found, options)
-            else:
-                engine = GeneralEngine(dataclasses.replace(self._reader, fetch=self._head), options)
             self._chosen = purpose, engine
         return self._chosen[1]
 
@@ -65,9 +60,8 @@ class Router:
         if obstacle is None:
             return f"Fast path, with {_count(thread_count(options), 'thread')}. The {native}."
         tail = ", ".join(map(name_of, found.pipeline.tail))
-        return f"General path with a native head, with {workers}: {obstacle}. The {native}" + (
-            f"; Python runs {tail}." if tail else "."
-        )
+        rest = f"; Python runs {tail}" if tail else ""
+        return f"General path with a native head, with {workers}: {obstacle}. The {native}{rest}."
 
     def _survey(self, options: ReadOptions) -> tuple[Recognition | None, str | None]:
         """What the core can do, if anything, and what keeps it from doing everything."""
