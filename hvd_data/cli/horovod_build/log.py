@@ -24,6 +24,7 @@ _CAUSES = (
     ),
     (r"externally-managed-environment", "this Python takes no packages: use a virtual environment"),
     (r"Could NOT find MPI", f"CMake found no MPI: {INSTALL_MPI}, or set HOROVOD_WITHOUT_MPI=1"),
+    (r"Could NOT find CUDAToolkit", "CMake found no whole CUDA toolkit: set HOROVOD_CUDA_HOME"),
     (r"Could NOT find NCCL", "CMake found no NCCL: name its folder in HOROVOD_NCCL_HOME"),
     (r"(\S+:\d+:\d+: (?:fatal )?error: .*)", r"\1"),
     (r"CMake Error.*:\n\s*(.+)", r"CMake says: \1"),

@@ -60,15 +60,15 @@ def require_build_tools(cxx_standard: int) -> None:
     """Refuse at once what would otherwise fail minutes into the build."""
     if shutil.which("make") is None:
         raise CommandError(f"make is not on the PATH: {_INSTALL_COMPILER}")
-    header = Path(sysconfig.get_path("include"), "Python.h")
-    if not header.is_file():
-        raise CommandError(f"{header} is missing: install Python's headers (python3-dev)")
     trial = [*compiler_command(), f"-std=c++{cxx_standard}", "-fsyntax-only", "-xc++", os.devnull]
     if capture(trial).status != 0:
         raise CommandError(
             f"this torch needs C++{cxx_standard}, which {trial[0]!r} does not know: "
             "name a newer compiler in CXX"
         )
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    if not header.is_file():
+        raise CommandError(f"{header} is missing: install Python's headers (python3-dev)")
 
 
 def compiler_command() -> list[str]:

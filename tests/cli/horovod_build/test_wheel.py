@@ -1,7 +1,7 @@
 import hashlib
 import os
 import shutil
-from importlib.util import find_spec
+from importlib import metadata
 
 import pytest
 
@@ -10,7 +10,8 @@ from hvd_data.cli.horovod_build import wheel
 from hvd_data.cli.horovod_build.edits import Edit, apply_edits
 from hvd_data.cli.horovod_build.log import Log
 
-pytestmark = pytest.mark.skipif(not find_spec("pip"), reason="this Python has no pip")
+# Looking for the module itself would make setuptools unimportable in this process.
+pytestmark = pytest.mark.skipif(not any(metadata.distributions(name="pip")), reason="needs pip")
 
 # A build backend with no requirements, which leaves a trace as soon as any of it runs.
 BACKEND = """\
