@@ -68,6 +68,8 @@ def make_plan(toolchain: Toolchain, environ: Mapping[str, str]) -> Plan:
         for name in defaults
         if chosen.get("HOROVOD_" + name.replace("WITHOUT_", "WITH_")) != "1"
     }
+    if gpu and environ.get("CUDA_HOME"):
+        settings["HOROVOD_CUDA_HOME"] = environ["CUDA_HOME"]
     edits = edits_for(toolchain.torch.cxx_standard, gpu)
     return Plan(toolchain, controllers, gpu, settings | chosen, edits)
 

@@ -42,6 +42,12 @@ def test_a_gpu_build_needs_a_gpu_or_a_request():
     assert plan(NCCL).gpu
 
 
+def test_a_gpu_build_uses_the_toolkit_that_torch_would():
+    environ = {**NCCL, "CUDA_HOME": "/cuda"}
+    assert plan(environ).settings["HOROVOD_CUDA_HOME"] == "/cuda"
+    assert plan({**environ, "HOROVOD_CUDA_HOME": "/own"}).settings["HOROVOD_CUDA_HOME"] == "/own"
+
+
 def test_whatever_changes_the_wheel_changes_the_key():
     plans = [
         plan(),
