@@ -66,6 +66,7 @@ def test_ranks_that_disagree_all_get_the_values(job):
         "epoch": "epoch: 3 on rank 0; 0 on rank",
     }
     for report in job:
+        assert "seed: 0 on" in report["single steps"][1]
         for name, pattern in expected.items():
             assert re.search(pattern, report["disagreements"][name])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hvd_data.arguments import whole_number
+from hvd_data.loader.loops import Loop
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,18 @@ class Progress:
     before: Mark  # before the batch in hand
     following: Mark  # where the next pass starts, if this one counts
     streaming: bool
+    loads: int  # how many states had been loaded when it began
+    loop: Loop | None = None  # the `for` statement that drives it, if one does
     started: bool = False
     counted: bool = False
-    in_loop: bool = False  # a `for` statement drives it, so it has not been left lying around
-    redirected: bool = False  # `set_epoch` chose `following`
+    redirected: bool = False  # something other than this pass chose `following`
     overtaken: int = 0  # later passes that counted since this one last moved
     interruptions: int = 0
 
     @property
     def forgotten(self) -> bool:
         """An iterator in a variable, which the script seems to have left for later passes."""
-        return not self.in_loop and self.overtaken > self.counted
+        return self.loop is None and self.overtaken > self.counted
 
 
 class Cursor:
@@ -44,15 +46,18 @@ class Cursor:
         self._loaded: Mark | None = None
         self._stopped: Mark | None = None
         self._open: list[Progress] = []
-        self._peeks = 0
+        self._loads = self._peeks = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_open": []}
+        """A copy goes on where the running pass stands."""
+        mark = self.mark
+        return {**vars(self), "_open": [], "_upcoming": mark, "_loaded": mark}
 
     @property
     def running(self) -> Progress | None:
+        self._close_left_loops()
         live = [progress for progress in self._open if progress.started and not progress.forgotten]
-        return next((p for p in live if p.counted or p.in_loop), live[-1] if live else None)
+        return next((p for p in live if p.counted or p.loop), live[-1] if live else None)
 
     @property
     def mark(self) -> Mark:
@@ -61,14 +66,12 @@ class Cursor:
 
     def saved_mark(self) -> Mark:
         running = self.running
-        if running is None:
-            return self._stopped or self._upcoming
-        if running.overtaken and not running.in_loop:
+        if any(p.counted and p.overtaken and p.loop is None for p in self._open):
             _warn(
-                "The state describes an earlier iterator of this loader that is still alive, not "
-                "the latest pass. If that iterator is finished with, `del` it."
+                "An earlier iterator of this loader is still alive, so the state may describe the "
+                "wrong pass. If that iterator is finished with, `del` it."
             )
-        return running.mark
+        return self._stopped or self._upcoming if running is None else running.mark
 
     def snapshot(self, before_batch_in_hand: bool) -> tuple[Mark, Mark | None]:
         """The arguments of a `load` after which the script goes on as it would have."""
@@ -78,6 +81,7 @@ class Cursor:
 
     def set_epoch(self, epoch: int) -> None:
         mark = Mark(whole_number("epoch", epoch, 0))
+        self._close_left_loops()
         keeps_position = self._loaded is not None and self._loaded.epoch == mark.epoch
         self._upcoming = self._loaded if self._loaded and keeps_position else mark
         self._stopped, self._peeks = None, 0
@@ -87,25 +91,43 @@ class Cursor:
     def load(self, mark: Mark, stopped: Mark | None = None) -> None:
         self._upcoming = self._loaded = mark
         self._stopped, self._open, self._peeks = stopped, [], 0
+        self._loads += 1
 
     def begin(self, streaming: bool) -> Progress:
+        self._close_left_loops()
+        if streaming:  # it takes over from a stream that lies in a variable
+            self._open = [other for other in self._open if other.loop or not other.streaming]
         start = self._upcoming
-        progress = Progress(start, start, start if streaming else self._after(start), streaming)
-        if streaming:
-            self._open = [other for other in self._open if not other.streaming]
-        self._open.append(progress)
-        return progress
+        following = start if streaming else self._after(start)
+        self._open.append(Progress(start, start, following, streaming, self._loads))
+        return self._open[-1]
 
-    def ask(self, progress: Progress, in_loop: bool) -> None:
-        """The loop wants a batch of this pass."""
-        if progress.overtaken and not progress.redirected and self._training:
+    def has_left_behind(self, stream: Progress) -> bool:
+        """Whether a load, or what ran while this stream lay idle, has moved the cursor."""
+        moved = stream not in self._open and self._upcoming != stream.following
+        return moved or stream.loads != self._loads
+
+    def ask(self, progress: Progress, loop: Loop | None) -> None:
+        """The script wants a batch of this pass."""
+        if progress.loads != self._loads:
+            _warn("A pass goes on after load_state_dict(), which takes effect in the next pass.")
+        elif progress not in self._open:  # taken up again after its loop was left
+            if progress.counted or self._upcoming != progress.before:
+                progress.redirected |= self._upcoming != progress.following
+                progress.following = self._upcoming
+            self._open.append(progress)
+        elif progress.overtaken and not progress.redirected and self._training:
             progress.interruptions += 1
             if progress.interruptions == 2:
                 _warn(
                     "Passes that run inside another pass of the same loader do not advance its "
                     "epoch, so they repeat one order. Give each use a loader of its own."
                 )
-        progress.started, progress.in_loop, progress.overtaken = True, in_loop, 0
+        if loop is not None and not progress.started:
+            # The same statement has begun anew, so it has left the pass that it counted before.
+            for earlier in [p for p in self._open if p.loop == loop and p.counted]:
+                self.abandon(earlier)
+        progress.started, progress.loop, progress.overtaken = True, loop, 0
 
     def count(self, progress: Progress) -> None:
         """The pass is more than a peek."""
@@ -138,9 +160,14 @@ class Cursor:
         self._open.remove(progress)
         if not progress.counted:
             self._note_peek(progress)
-        elif not succeeded and (progress.in_loop or not progress.overtaken):
+        elif not succeeded and (progress.loop or not progress.overtaken):
             self._upcoming = progress.following
             self._stopped = None if progress.streaming else progress.mark
+
+    def _close_left_loops(self) -> None:
+        """A `break` ends a pass even if a variable keeps its iterator."""
+        for progress in [p for p in self._open if p.loop and not p.loop.is_running()]:
+            self.abandon(progress)
 
     def _note_peek(self, progress: Progress) -> None:
         if self._training and progress.mark != progress.before and not progress.overtaken:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from torch.utils.data import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
+from hvd_data.loader.relay import unheard
 from hvd_data.loader.seeding import generators_kept, seed_generators
 from hvd_data.order.keys import Indices, Purpose, derive
 from hvd_data.order.plan import Step, ceil_div
 
-_MOST_ITEMS_AT_ONCE = 1 << 22
-_ITEMS_OF_UNKNOWN_LENGTH = 1024
+_INDICES_AT_ONCE = 1 << 21
 _NOTHING = np.empty(0, dtype=np.int64)
 # These know no rank, so they need a seed that does. Any other sampler may cut its shard from a
 # shuffle that all ranks must share.
@@ -69,12 +69,12 @@ class ForeignPlan:
         return ceil_div(position, self.batch_size or 1)
 
     def sample_count(self) -> int:
-        return sum(len(batch) for batch in itertools.islice(self._items(0), self.step_count(0)))
+        return sum(map(len, itertools.islice(self._batches(0, 0), self.step_count(0))))
 
     def _batches(self, epoch: int, skipped: int) -> Iterator[Indices]:
         items = itertools.islice(self._items(epoch), skipped, None)
         if self.batch_size is None:
-            yield from map(self._checked, items)
+            yield from items
             return
         while batch := list(itertools.islice(items, self.batch_size)):
             if len(batch) == self.batch_size or not self.drop_last:
@@ -82,26 +82,32 @@ class ForeignPlan:
 
     def _items(self, epoch: int) -> Iterator[Any]:
         """Read the whole source at once, so that a later pass or `set_epoch` cannot disturb this
-        one, but in bounded pieces, since it may have no end."""
-        inner = getattr(self.source, "sampler", self.source)
-        key = derive(Purpose.SAMPLER, self.seed, epoch, self.rank * isinstance(inner, _RANKLESS))
-        at_once = min(self._length_hint() + 1, _MOST_ITEMS_AT_ONCE)
+        one, but in bounded pieces, since it may be vast or have no end."""
+        own_rank = self.rank if isinstance(self.source, _RANKLESS) else 0
+        key = derive(Purpose.SAMPLER, self.seed, epoch, own_rank)
         items = None
         for piece_number in itertools.count():
-            with generators_kept():
+            with generators_kept(), unheard():
                 seed_generators(derive(key, piece_number))
                 items = iter(self.source) if items is None else items
-                taken = itertools.islice(items, at_once)
-                piece = list(taken if self.batch_size else map(self._checked, taken))
-            yield from piece
-            if len(piece) < at_once:
+                piece = self._piece(items)
+            if not piece:
                 return
+            yield from piece
 
-    def _length_hint(self) -> int:
-        try:
-            return len(self.source) if isinstance(self.source, Sized) else _ITEMS_OF_UNKNOWN_LENGTH
-        except (TypeError, NotImplementedError):
-            return _ITEMS_OF_UNKNOWN_LENGTH
+    def _piece(self, items: Iterator[Any]) -> list[Any]:
+        room = _INDICES_AT_ONCE if isinstance(self.source, Sized) else _INDICES_AT_ONCE >> 8
+        if self.batch_size:
+            return list(itertools.islice(items, room))
+        batches = []
+        for batch in map(self._checked, items):
+            if not len(batch):
+                raise ValueError(f"{type(self.source).__name__} yielded an empty batch: omit those")
+            batches.append(batch)
+            room -= len(batch)
+            if room <= 0:
+                break
+        return batches
 
     def _checked(self, batch: Any) -> Indices:
         try:

@@ -9,8 +9,8 @@ from torch.utils.data import DataLoader, Dataset
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.launcher import is_elastic
 from hvd_data.loader.engine import ReadOptions, SampleError
-from hvd_data.loader.epochs import EvaluationView, SamplerView, TrainingView
 from hvd_data.loader.passes import Pass, stream
+from hvd_data.loader.sampler_views import EvaluationView, SamplerView, TrainingView
 from hvd_data.loader.service import Service
 from hvd_data.loader.settings import Settings, dataloader_arguments
 from hvd_data.loader.stats import Stopwatch
@@ -65,7 +65,7 @@ class Loader(DataLoader[Sample]):
             batch_sampler=batch_sampler,
             seed=self.seed,
             world=world,
-        )
+        ).checked()
         self._service = service = Service(settings, whole_number("max_errors", max_errors, 0), fast)
         service.checked_plan()
 
@@ -118,7 +118,7 @@ class Loader(DataLoader[Sample]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A running pass is left alone."""
-        self._service.cursor.set_epoch(epoch)
+        self._service.set_epoch(epoch)
 
     def gather(self, values: Any) -> Any:
         """Every rank's per-sample results of the last pass, in dataset order, without padding.
@@ -146,7 +146,8 @@ class Loader(DataLoader[Sample]):
         return (Stopwatch() if record is None else record.stopwatch).figures()
 
     def _read_options(self) -> ReadOptions:
-        vars(self)["batch_size"] = self._service.schedule.rank_batch_size()  # follows a resize
+        if self.batch_size is not None:  # a global batch size follows a resize
+            vars(self)["batch_size"] = self._service.schedule.rank_batch_size()
         return ReadOptions(*(getattr(self, field.name) for field in fields(ReadOptions)))
 
 

@@ -86,6 +86,8 @@ def _of_same_type(error: Exception, message: str) -> Exception:
     try:
         rebuilt = type(error)(message)
         if not isinstance(error, StopIteration) and message in map(str, rebuilt.args):
+            if isinstance(rebuilt, OSError) and isinstance(error, OSError):
+                rebuilt.errno = error.errno
             return rebuilt
     except Exception:
         pass

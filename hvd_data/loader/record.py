@@ -23,6 +23,7 @@ class Record:
     errors: dict[int, SampleError] = field(default_factory=dict)  # by index
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     _bad_slots: dict[int, list[int]] = field(default_factory=dict)  # by step
+    _skipped: set[int] = field(default_factory=set)
     _steps: list[Step] = field(default_factory=list)
 
     @classmethod
@@ -40,11 +41,18 @@ class Record:
         self.step_count += 1
         return len(step.indices) - (0 if self.substitutes else len(bad_slots))
 
+    def skip(self, step: Step) -> None:
+        """Note a step whose batch the loop never got."""
+        self._skipped.add(self.step_count)
+        self.add(step, [])
+
     def rows(self) -> Rows:
         replayed = self.plan.steps(self.start.epoch, self.start.position)
         steps = self._steps if self.keeps_steps else itertools.islice(replayed, self.step_count)
         tables = [np.empty((3, 0), dtype=np.int64)]
         for number, step in enumerate(steps):
+            if number in self._skipped:
+                continue
             bad = self._bad_slots.get(number, [])
             genuine = np.arange(len(step.indices)) < len(step.indices) - step.padding
             genuine[bad] = False

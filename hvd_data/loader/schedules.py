@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
+from torch.utils.data import DistributedSampler
+
 from hvd_data.loader.foreign import ForeignPlan
 from hvd_data.loader.substitutes import Substitutes
 from hvd_data.order.orders import Order
@@ -127,11 +129,20 @@ class ForeignSchedule(Schedule):
     training: bool
     seed: int
 
+    def __post_init__(self) -> None:
+        self._rank, self._size = self.world.rank, self.world.size
+
     @property
     def order_name(self) -> str:
         """With the world size, since only the sampler knows what another size would change."""
-        kind = "sampler" if self.batch_size else "batch_sampler"
-        return f"{kind}({type(self.source).__name__:.100}, world size {self.world.size})"
+        source = self.source
+        facts = [f"{type(source).__name__:.100}", f"world size {self._size}"]
+        inner = getattr(source, "sampler", source)
+        if isinstance(inner, DistributedSampler | IndexSampler):
+            facts += [f"seed={inner.seed}", f"shuffle={bool(inner.shuffle)}"]
+        if not self.batch_size and isinstance(size := getattr(source, "batch_size", None), int):
+            facts.append(f"batch_size={size}")  # positions count its batches
+        return f"{'sampler' if self.batch_size else 'batch_sampler'}({', '.join(facts)})"
 
     @property
     def batching(self) -> str:
@@ -139,6 +150,12 @@ class ForeignSchedule(Schedule):
 
     def plan(self) -> Plan:
         rank, size = self.world.rank, self.world.size
+        if (rank, size) != (self._rank, self._size):
+            raise RuntimeError(
+                f"The loader's {type(self.source).__name__} was given for rank {self._rank} of "
+                f"{self._size}, and this is now rank {rank} of {size}, so samples would be lost. "
+                "Leave the sampler out or use hvd_data's, which follow the world."
+            )
         return ForeignPlan(
             self.source, self.batch_size, self.drop_last, self.training, self.seed, rank, size
         )

@@ -13,10 +13,10 @@ from hvd_data.datasets.identity import fingerprint
 from hvd_data.loader.agreement import agree
 from hvd_data.loader.cursor import Cursor, Mark, Progress
 from hvd_data.loader.engine import Delivery
-from hvd_data.loader.epochs import link_epochs
 from hvd_data.loader.gathering import gather
 from hvd_data.loader.reading import SampleReader
 from hvd_data.loader.record import Record
+from hvd_data.loader.relay import link_epochs
 from hvd_data.loader.routing import Router
 from hvd_data.loader.schedules import ForeignSchedule
 from hvd_data.loader.settings import Settings
@@ -24,6 +24,7 @@ from hvd_data.loader.state import Identity, decode, encode
 from hvd_data.loader.stats import StarvationAlarm
 from hvd_data.order.plan import Plan, Step
 from hvd_data.order.stretches import Stretches
+from hvd_data.samplers import ShardedSampler
 
 _MOST_ERRORS_SHOWN = 10
 
@@ -48,7 +49,7 @@ class Service:
         self.router = Router(self._reader, self._fast)
         self._records: weakref.WeakKeyDictionary[Progress, Record] = weakref.WeakKeyDictionary()
         self._last_record: Record | None = None
-        self._last_counted = False
+        self._last_counted = self._streamed_unchecked = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the cursor, but no workers, threads or running passes."""
@@ -62,7 +63,7 @@ class Service:
     def record(self) -> Record | None:
         """Of the running pass, or else of the last one."""
         running = self.cursor.running
-        if running is not None and (running.counted or running.in_loop):
+        if running is not None and (running.counted or running.loop):
             return self._records.get(running, self._last_record)
         return self._last_record
 
@@ -103,6 +104,11 @@ class Service:
                 outcome = "Another takes its place" if record.substitutes else "It is left out"
                 warnings.warn(f"{error}. {outcome}.", stacklevel=2)
 
+    def set_epoch(self, epoch: int) -> None:
+        self.cursor.set_epoch(epoch)
+        if self.relay is not None and self.cursor.running is None:
+            self.relay.tell_sampler(self.cursor.mark.epoch)
+
     def state(self) -> dict[str, Any]:
         return encode(self.cursor.saved_mark(), self._identity())
 
@@ -115,6 +121,14 @@ class Service:
         identity = self._identity()
         end = identity.length if isinstance(self.schedule.plan(), Stretches) else None
         self.cursor.load(*(decode(state, identity, end) for state in states))
+        self._streamed_unchecked = False
+
+    def agreement_is_due(self, batches_asked: int, streaming: bool) -> bool:
+        """At a training pass's second batch, even if that is the first of the next stream."""
+        due = batches_asked == 2 or (streaming and self._streamed_unchecked)
+        if streaming:  # a peek on one rank must leave this as it is on the others
+            self._streamed_unchecked = batches_asked == 1 and not due
+        return due and self.training
 
     def agree(self, call: str, record: Record | None, first_step: Step | None = None) -> None:
         world = self.schedule.world
@@ -140,8 +154,8 @@ class Service:
             return values
         record = self.record
         self.agree("gathering", record)
-        source = getattr(self._settings.source, "sampler", self._settings.source)
-        pads_unmarked = not self.training or isinstance(source, DistributedSampler)
+        source = self._settings.index_source
+        pads_unmarked = not self.training or isinstance(source, DistributedSampler | ShardedSampler)
         rows = None if record is None else record.rows()
         return gather(self.schedule.world, rows, values, self.foreign and pads_unmarked)
 

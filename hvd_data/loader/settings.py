@@ -1,13 +1,19 @@
 """Checking a loader's arguments, and making a schedule of them."""
 
 import multiprocessing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import DistributedSampler, IterableDataset
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+)
 
 from hvd_data.arguments import whole_number
 from hvd_data.labels import labels_of
@@ -61,11 +67,27 @@ class Settings:
         return self.batch_sampler if self.sampler is None else self.sampler
 
     @property
+    def index_source(self) -> Any:
+        """The sampler, or the one that a batch sampler wraps."""
+        return getattr(self.source, "sampler", self.source)
+
+    @property
     def sharded(self) -> bool:
-        return self.training or self.source is not None if self.shard is None else self.shard
+        if self.shard is not None:
+            return self.shard
+        gives_all = isinstance(self.index_source, SequentialSampler | RandomSampler | None)
+        return self.training or not gives_all
+
+    def checked(self) -> "Settings":
+        """With torch's `BatchSampler` taken apart, so that its states resume at any batch size."""
+        self._check()
+        batches = self.batch_sampler
+        if type(batches) is not BatchSampler:
+            return self
+        parts = {name: getattr(batches, name) for name in ("sampler", "batch_size", "drop_last")}
+        return replace(self, batch_sampler=None, **parts)
 
     def schedule(self) -> Schedule:
-        self._check()
         batch_size = self.global_batch_size or self.batch_size or 1
         if self.source is not None:
             return self._schedule_of_sampler(int(batch_size))
@@ -108,7 +130,7 @@ class Settings:
         return ForeignSchedule(source, world, size, self.drop_last, self.training, self.seed)
 
     def _world_of_sampler(self) -> World:
-        source = getattr(self.source, "sampler", self.source)
+        source = self.index_source
         if isinstance(source, RankSampler):
             own = source.world
         elif isinstance(source, DistributedSampler):

@@ -31,6 +31,10 @@ class TaskDataset:
     ) -> None:
         vars(self)["_hvd_data"] = (reader, collate_fn, in_workers)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Any]:
+        return type(self._hvd_data[0].dataset)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return TaskDataset, self._hvd_data
 

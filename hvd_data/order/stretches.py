@@ -57,7 +57,11 @@ class Stretches:
         return whole + bool(self._tail_share(rest))
 
     def step_at(self, position: int) -> int:
-        return ceil_div(position, self.width)
+        # From the end, so that a pass resumed at another batch size ends on the last number.
+        left = max(0, self.stop - position)
+        if self.tail is Tail.DROP:
+            return self.stop // self.width - left // self.width
+        return ceil_div(self.stop, self.width) - ceil_div(left, self.width)
 
     def sample_count(self) -> int:
         whole, rest = divmod(self.stop, self.width)

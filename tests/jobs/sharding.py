@@ -99,6 +99,8 @@ def disagreements(report):
         "epoch": advanced,
     }
     report["disagreements"] = {name: error_of(list, loader) for name, loader in loaders.items()}
+    stepped = alone(Draws(40), 2, seed=odd)
+    report["single steps"] = [error_of(list, stepped.stream(1)) for _ in range(2)]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         list(alone(Draws(8), 2, sampler=range(8)))

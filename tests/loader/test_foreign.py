@@ -1,10 +1,11 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler
+from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
 
-from hvd_data import ShardedSampler
+from hvd_data import ShardedSampler, World
 from tests.probes import Draws, alone, indices, interleave, ranks
 
 
@@ -98,3 +99,54 @@ def test_a_used_up_iterator_is_an_error_and_not_an_empty_epoch():
 def test_a_sampler_of_the_wrong_kind_is_named(options):
     with pytest.raises(TypeError, match="must yield whole numbers"):
         list(alone(Draws(4), **options))
+
+
+def test_an_empty_batch_is_an_error():
+    with pytest.raises(ValueError, match="empty batch"):
+        list(alone(Draws(4), batch_sampler=[[0, 1], [], [2]]))
+
+
+def test_a_batch_samplers_state_means_the_same_or_is_refused():
+    def make(batch_size, seed=0, kind=BatchSampler):
+        sampler = DistributedSampler(range(40), 1, 0, seed=seed)
+        return alone(Draws(40), batch_sampler=kind(sampler, batch_size, drop_last=False))
+
+    first, resumed = make(4), make(8)
+    seen = indices(first.stream(3))
+    resumed.load_state_dict(first.state_dict())
+    assert sorted(seen + indices(resumed)) == list(range(40))
+    with pytest.raises(ValueError, match=r"seed=0.*seed=1"):
+        make(4, seed=1).load_state_dict(first.state_dict())
+    grouped = type("Grouped", (BatchSampler,), {})
+    with pytest.raises(ValueError, match=r"batch_size=4.*batch_size=8"):
+        make(8, kind=grouped).load_state_dict(make(4, kind=grouped).state_dict())
+
+
+def test_a_resized_world_is_refused():
+    world = World(0, 2)
+    loader = alone(Draws(8), 2, sampler=[0, 2, 4, 6], world=world)
+    vars(world).update(vars(World(0, 1)))
+    with pytest.raises(RuntimeError, match="rank 0 of 2, and this is now rank 0 of 1"):
+        iter(loader)
+
+
+class AdvancesItself(DistributedSampler):
+    def __iter__(self):
+        order = super().__iter__()
+        self.set_epoch(self.epoch + 1)
+        return order
+
+
+def test_only_the_scripts_own_set_epoch_moves_the_loader():
+    sampler = AdvancesItself(range(20), 3, 1)
+    sampler.set_epoch(np.int64(2))
+    loader = alone(Draws(20), 2, sampler=sampler)
+    next(iter(loader))
+    assert indices([*loader.stream(1), *loader.stream(3)]) == torchs(2)
+    loader.set_epoch(5)
+    assert list(sampler) == torchs(5)
+
+
+def test_evaluation_over_a_sequential_sampler_is_a_single_replica():
+    loader = ranks(2, Draws(4), 2, mode="val", sampler=SequentialSampler(range(4)))[1]
+    assert loader.gather(indices(loader)) == [0, 1, 2, 3]

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import itertools
 import time
@@ -71,7 +72,7 @@ def test_a_used_iterator_left_in_a_variable_does_not_freeze_the_epoch():
     with pytest.warns(UserWarning, match="earlier iterator"):
         loader.state_dict()
     assert indices(loader) == epoch(2)
-    assert place(loader) == (3, 0, False)
+    assert (loader.epoch, loader.step) == (3, 0)
     del kept
     assert indices(loader) == epoch(3)
 
@@ -144,10 +145,101 @@ def test_after_an_exception_the_state_is_where_the_pass_stopped():
     with pytest.raises(OSError, match="Sample 7"):
         list(batches)
     assert place(loader) == (0, 6, False)
-    with pytest.raises(RuntimeError, match="cannot go on"):
-        next(batches)
     loader.set_epoch(5)
     assert place(loader) == (5, 0, False)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_script_may_catch_a_batchs_error_and_go_on(workers):
+    loader = alone(Draws(12, bad=[0, 7]), 3, shuffle=False, num_workers=workers)
+    batches, seen = iter(loader), []
+    with contextlib.suppress(StopIteration):
+        for _ in range(99):
+            with contextlib.suppress(OSError):
+                seen += indices([next(batches)])
+    assert seen == loader.gather(seen) == [3, 4, 5, 9, 10, 11]
+    assert place(loader) == (1, 0, False)
+
+
+@pytest.mark.parametrize(("taken", "left_at", "first"), [(1, (0, 0), 0), (3, (0, 9), 1)])
+def test_a_break_ends_the_pass_even_if_a_variable_keeps_its_iterator(taken, left_at, first):
+    loader = make()
+    bar = enumerate(loader, 1)
+    for step, _ in bar:
+        if step == taken:
+            break
+    assert (loader.epoch, place(loader)[:2]) == (first, left_at)
+    assert [indices(loader), indices(loader)] == [epoch(first), epoch(first + 1)]
+    assert place(loader) == (first + 2, 0, False)
+    assert indices(batch for _, batch in bar) == epoch(0)[3 * taken :]
+    assert indices(loader) == epoch(first + 2)
+
+
+def test_a_loop_is_seen_through_wrappers_and_in_its_except_blocks():
+    def progress_bar(batches):
+        yield from batches
+
+    loader = make()
+    for step, _ in enumerate(progress_bar(loader), 1):
+        if step == 1:
+            list(loader), list(loader)
+        assert place(loader)[:2] == (0, 3 * step)
+        try:
+            raise KeyError
+        except KeyError:
+            assert (loader.epoch, loader.step) == (0, step)
+
+
+@pytest.mark.parametrize("position", [6, 9, 12])
+def test_zipped_loaders_resume_at_the_end_of_an_epoch(position):
+    pair = make(), make()
+    for loader in pair:
+        loader.load_state_dict(
+            {**loader.state_dict(), "position": position, "ended": position == 12}
+        )
+    seen = []
+    for _ in range(2):
+        for first, second in zip(*pair, strict=False):
+            assert first.equal(second)
+            seen.append(second)
+    assert indices(seen) == epoch(0)[position:] + epoch(1)
+
+
+def test_a_peek_at_a_resumed_epochs_last_batch_is_still_a_peek():
+    loader = make()
+    loader.load_state_dict({**loader.state_dict(), "position": 9})
+    for _ in loader:
+        break
+    assert indices(loader) == epoch(0)[9:]
+
+
+def test_steps_count_up_to_the_length_at_another_batch_size():
+    loader = alone(Draws(40), 10)
+    loader.load_state_dict({**loader.state_dict(), "position": 4})
+    assert [loader.step for _ in loader] == [1, 2, 3, 4]
+
+
+def test_a_stream_inside_a_stream_leaves_no_trace():
+    loader = make()
+    for step, _ in enumerate(loader.stream(6)):
+        if step == 1:
+            list(loader.stream(1))
+    assert place(loader) == (1, 6, False)
+
+
+def test_a_live_stream_follows_a_loaded_state_and_a_live_pass_warns():
+    loader = make()
+    batches = loader.stream()
+    next(batches)
+    state, second = loader.state_dict(), next(batches)
+    next(batches)
+    loader.load_state_dict(state)
+    assert next(batches).equal(second)
+    assert place(loader) == (0, 6, False)
+    batches = iter(loader)
+    loader.load_state_dict(state)
+    with pytest.warns(UserWarning, match="takes effect in the next pass"):
+        next(batches)
 
 
 @pytest.mark.parametrize("lengths", [[12], [1] * 12, [4, 0, 4, 4], [3, 6, 3]])
@@ -178,7 +270,9 @@ def test_a_copy_has_its_own_cursor():
     list(loader)
     twin = copy.deepcopy(loader)
     twin.sampler.set_epoch(4)
-    assert (indices(twin), indices(loader)) == (epoch(4), epoch(1))
+    assert indices(twin) == epoch(4)
+    twins = [copy.deepcopy(loader) for _ in loader]
+    assert indices(twins[0]) == epoch(1)[3:]
 
 
 class Clock:

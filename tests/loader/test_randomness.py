@@ -72,6 +72,7 @@ class Tagged(Draws):
 
 def tag_the_dataset(worker_id):
     dataset = get_worker_info().dataset
+    assert isinstance(dataset, Tagged)
     dataset.tag = dataset.length + len(dataset) + worker_id
 
 

@@ -15,6 +15,11 @@ from tests.probes import Draws, alone, indices, interleave, ranks
 LENGTH, WIDTH = 30, 12
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "states_v1.json"
 
+
+class Grouped(BatchSampler):
+    """Not torch's own, which a loader takes apart."""
+
+
 # What to pass for a rank of a world. The first five give the same steps at every size.
 KINDS = {
     "sharded": lambda rank, size: {"global_batch_size": WIDTH},
@@ -33,7 +38,7 @@ KINDS = {
         "sampler": DistributedSampler(range(LENGTH), size, rank),
     },
     "batch sampler": lambda rank, size: {
-        "batch_sampler": BatchSampler(RandomSampler(range(LENGTH)), 8, drop_last=False)
+        "batch_sampler": Grouped(RandomSampler(range(LENGTH)), 8, drop_last=False)
     },
 }
 
