@@ -28,7 +28,7 @@ class Draws:
         self.reads.append(index)
         if index in self.bad:
             raise OSError("unreadable")
-        draws = random.getrandbits(31), np.random.randint(2**31), torch.randint(2**31, ()).item()
+        draws = random.getrandbits(31), np.random.randint(2**31), torch.randint(2**24, ()).item()
         return torch.tensor([index, *draws])
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 
 _FOR_ITER = dis.opmap["FOR_ITER"]
+_CACHE = dis.opmap.get("CACHE")
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -41,9 +42,14 @@ def loop_around(caller: FrameType | None) -> Loop | None:
         caller.f_code.co_flags & _RESUMABLE or caller.f_code.co_name == "__next__"
     ):
         caller = caller.f_back
-    if caller is None or caller.f_code.co_code[caller.f_lasti] != _FOR_ITER:
+    if caller is None:
         return None
-    return Loop(threading.get_ident(), id(caller), caller.f_code, caller.f_lasti)
+    code, offset = caller.f_code, caller.f_lasti
+    while code.co_code[offset] == _CACHE:  # Python 3.12 points past a loop over a generator
+        offset -= 2
+    if code.co_code[offset] != _FOR_ITER:
+        return None
+    return Loop(threading.get_ident(), id(caller), code, offset)
 
 
 @functools.lru_cache(maxsize=64)

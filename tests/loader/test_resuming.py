@@ -189,7 +189,7 @@ def golden_loaders(root):
     loaders["a billion"] = alone(Draws(10**9), 4, seed=2**63)
     loaders["substitutes"] = alone(Draws(8, bad=[1, 6]), 3, max_errors=2)
     pictures = folder(root)
-    pictures.transform = lambda image: torch.randint(2**31, (4,))
+    pictures.transform = lambda image: torch.randint(2**24, (4,))
     loaders["folder"] = alone(Subset(pictures, [3, 0, 1]), 1, collate_fn=lambda s: s[0][0][None])
     return loaders
 
