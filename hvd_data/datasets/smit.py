@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,12 @@ from hvd_data.datasets.files import ImageFiles, cache_for
 from hvd_data.datasets.folder import ImageFolder
 from hvd_data.datasets.packed import ListView, PackedStrings
 from hvd_data.datasets.scanning import existing_folder, list_images
-from hvd_data.datasets.tables.attributes import Attributes, read_attributes, read_celeba
+from hvd_data.datasets.tables.attributes import (
+    Attributes,
+    MissingImagesError,
+    read_attributes,
+    read_celeba,
+)
 
 EMOTIONS = (
     *("neutral", "angry", "contemptuous", "disgusted"),
@@ -68,7 +75,14 @@ def _bp4d(root: str, mode_data: str, mode: str, image_size: int, **_: Any) -> At
     frames = "Sequences_400" if image_size == 256 else "Sequences"
     folder = "Faces" if mode_data == "faces" else frames
     table = os.path.join(root, mode_data, "fold_0", f"{mode}.txt")
-    return read_attributes(table, root, rename=lambda path: path.replace("Faces", folder))
+    read = partial(read_attributes, table, rename=lambda path: path.replace("Faces", folder))
+    try:
+        return read(root)
+    except MissingImagesError:
+        # SMIT opens each path as it is written, so its lists may start at the working directory.
+        with suppress(MissingImagesError):
+            return read(".")
+        raise
 
 
 def _emotion_net(

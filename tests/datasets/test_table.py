@@ -91,6 +91,14 @@ def test_a_dressed_table_reads_as_the_clean_one(root, case):
         ("0,a.png,cat\n1,b.png,dog\n", ["cat", "dog"]),
         ("Unnamed: 0,id,path,x,y\n0,7,a.png,1,2\n1,9,b.png,3,4\n", [[1, 2], [3, 4]]),
         (",id,label\n0,1,3\n1,2,0\n2,3,1\n", ["3", "0", "1"]),
+        (",path,label\n0,a.png,5\n1,b.png,6\n0,c.png,5\n", ["5", "6", "5"]),
+        ("2,a.png,5\n0,b.png,6\n7,c.png,5\n", ["5", "6", "5"]),
+        ("No.,path,label\n1,a.png,5\n2,b.png,6\n", ["5", "6"]),
+        ("row,column,path\n4,1,a.png\n2,3,b.png\n", [[4, 1], [2, 3]]),
+        ("path,id,camera\na.png,7,1\nb.png,7,2\n", [[7, 1], [7, 2]]),
+        ("path,index,x\na.png,0.5,1\nb.png,2,3\n", [[0.5, 1], [2, 3]]),
+        ("path,cat,dog\na.png,True,False\nb.png,False,True\n", [[1, 0], [0, 1]]),
+        ('"a.png" , "cat" \n"b.png" , "dog"\n', ["cat", "dog"]),
         ("0,1\na.png,cat\nb.png,dog\n", ["cat", "dog"]),
         ("0,1\n1,1\n2,0\n", ["1", "1", "0"]),
         ("id,label\n1.0,2.0\n2.0,10.0\n", ["2", "10"]),
@@ -130,6 +138,9 @@ def test_layouts(root, content, expected):
         ("x.png,cat\n", "none of the first images.*root="),
         ("a.png\nb.png\n", "no labels"),
         ("\n", "is empty"),
+        pytest.param(
+            "path,x,y\n" + "a.png,1,\n" * 250 + "b.png,1,3\n", "line 252: column 'y'", id="late"
+        ),
         (b"PK\x03\x04....", "workbook"),
         ("a.png,é\n".encode() + "b.png,é\n".encode("cp1252"), "line 2: .*UTF-8"),
         pytest.param("a.png,cat\n" + "x" * 2 * MAX_LINE, "line 2: .*1,000,000", id="long line"),
@@ -151,7 +162,18 @@ def test_chosen_columns(root):
         table(root, content, label_columns="colour")
 
 
+def test_a_leading_slash_means_the_root_where_nothing_else_exists(root):
+    assert list(table(root, "/a.png 1\n/sub dir/b.jpg 0\n").files.paths) == ["a.png", FILES[3]]
+    assert list(table(root, f"{root}/a.png 1\n").files.paths) == [f"{root}/a.png"]
+
+
+def test_a_header_may_lack_the_path_column_wherever_that_is(root):
+    dataset = table(root, "x y\n1 0 a.png\n1 1 b.png\n")
+    assert (dataset.label_columns, labels(dataset)) == (["x", "y"], [[1, 0], [1, 1]])
+
+
 def test_class_numbers(root):
+    assert table(root, "a.png,x,cat\n", label_columns=np.int64(2)).classes == ["cat"]
     assert table(root, "a.png,10\nb.png,9\n").classes == ["9", "10"]
     assert table(root, "a.png,10\nb.png,9\n", classes=range(11)).targets == [10, 9]
     with pytest.raises(ValueError, match="not in classes=: 'cow'"):

@@ -103,3 +103,17 @@ def test_real_celeba(corpus, tmp_path, ending):
     places = [16, 6, 9, 10, 12, 18, 21, 27, 32, 40]
     assert np.array_equal(dataset.labels, np.loadtxt(table, skiprows=2, usecols=places) > 0)
     assert os.path.basename(dataset.filenames[-1]) == "000821.jpg"
+
+
+def test_bp4d_paths_may_start_at_the_working_directory(project, tmp_path):
+    project("data/BP4D/faces/fold_0/train.txt", "data/BP4D/Faces/1.jpg 0 1\n")
+    with pytest.raises(FileNotFoundError, match="missing from data/BP4D"):
+        get_loader("faces", 8, 1)
+    touch(tmp_path, ["data/BP4D/Faces/1.jpg"])
+    assert get_loader("faces", 8, 1).dataset.filenames == [f"{tmp_path}/data/BP4D/Faces/1.jpg"]
+
+
+def test_errors_advise_no_keyword_that_get_loader_lacks(project):
+    project("data/BP4D/faces/fold_0/train.txt", "1.jpg 0 x\n")
+    with pytest.raises(ValueError, match=r"line 1: column 2 holds 'x'.*correct it$"):
+        get_loader("faces", 8, 1)

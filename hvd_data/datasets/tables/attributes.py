@@ -20,6 +20,10 @@ from hvd_data.datasets.tables.text import TextFile
 _BINARY = frozenset((-1.0, 0.0, 1.0))
 
 
+class MissingImagesError(FileNotFoundError):
+    """None of the listed images exists."""
+
+
 @dataclass(frozen=True)
 class Attributes:
     """Images under `root` with (n, k) labels of 0 or 1, which may have `names`."""
@@ -38,9 +42,10 @@ def read_attributes(
     rename: Callable[[str], str | None] = str,
 ) -> Attributes:
     """The listed images that exist. `rename` may change a path, or drop its row with None."""
-    sheet = Sheet(TextFile(table), Locator(root))
-    columns = value_columns(sheet)
-    if wanted is not None:
+    sheet = Sheet(TextFile(table), Locator(root), fixed=True)
+    if wanted is None:
+        columns = value_columns(sheet)
+    else:
         columns = [sheet.column(name, "an attribute of this dataset") for name in wanted]
     reader, values = NumberReader(sheet, columns), array("f")
     missing: list[str] = []
@@ -67,7 +72,7 @@ def read_attributes(
             f"{sheet.path} are missing from {root}"
         )
         if not len(found):
-            raise FileNotFoundError(f"{problem}: {some(missing, 3)}; check root=")
+            raise MissingImagesError(f"{problem}: {some(missing, 3)}; check root=")
         warnings.warn(f"{problem} and are left out: {some(missing, 3)}", stacklevel=2)
     names = list(wanted or (sheet.names[column] for column in columns))
     labels = np.frombuffer(values, np.float32).reshape(-1, len(columns)).clip(min=0)
@@ -107,7 +112,7 @@ def read_celeba(root: str, *, train: bool, wanted: Sequence[str] | None) -> Attr
 
 
 def _read_partitions(table: str, images: str) -> dict[str, float]:
-    sheet = Sheet(TextFile(table), Locator(images))
+    sheet = Sheet(TextFile(table), Locator(images), fixed=True)
     columns = value_columns(sheet)
     if len(columns) > 1:
         columns = [sheet.column("partition", "the column of partitions")]

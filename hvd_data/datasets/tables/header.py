@@ -1,6 +1,7 @@
 """Telling titles, the header and the data apart."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from hvd_data.datasets.tables.locating import has_extension
@@ -29,6 +30,10 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
+def usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
+
+
 def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str], object]) -> int:
     """Its place in `sample`. `column` holds an image's name in at least one row."""
     rows = [trimmed(cells) for _, cells in sample]
@@ -52,9 +57,11 @@ def first_data_row(sample: Sequence[Row], column: int, is_image: Callable[[str],
     return first
 
 
-def column_names(candidate: list[str], width: int, column: int, spaced: bool) -> list[str] | None:
+def column_names(
+    candidate: list[str], data: list[list[str]], column: int, spaced: bool
+) -> list[str] | None:
     """The header in the row above the data, or None if that is a title or a count."""
-    names = trimmed(candidate)
+    names, width = trimmed(candidate), usual_width(data)
     if _is_count(names) or names[0].lower().startswith("sep="):
         return None
     if column < len(names) and names_paths(names[column]) and len(names) > 1:
@@ -62,7 +69,11 @@ def column_names(candidate: list[str], width: int, column: int, spaced: bool) ->
         return None if is_title else names
     if len(names) == width - 1 and not (len(names) == 1 and len(candidate) > 1):
         # CelebA gives no name to the path, and R none to its row numbers.
-        return ["", *names]
+        firsts = [row[0] for row in data]
+        numbered = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
+        path_is_named = any(map(names_paths, names[column - 1 : column]))
+        gap = 0 if numbered or path_is_named else column
+        return [*names[:gap], "", *names[gap:]]
     if len(names) != width and (spaced or len(names) == 1):
         return None
     return names

@@ -78,11 +78,7 @@ def _read_classes(
         if name not in seen:
             if not name or "\n" in name:
                 problem = "runs over several lines" if name else "has no value"
-                raise sheet.error(
-                    line,
-                    f"column {sheet.title(column)!r} {problem}; correct it, or choose among "
-                    f"{sheet.describe()} with label_columns=",
-                )
+                raise sheet.cell_error(line, column, problem)
             seen[name] = len(seen)
         codes.append(seen[name])
 

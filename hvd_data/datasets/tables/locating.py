@@ -39,6 +39,11 @@ class Locator:
         endings = ("",) if has_extension(name) else ("", *EXTENSIONS)
         return any(os.path.isfile(path + e) or os.path.isfile(path + e.upper()) for e in endings)
 
+    def has_only_under_root(self, names: list[str]) -> bool:
+        """Whether these look absolute, but name images only when read as paths from the root."""
+        slashed = [name for name in map(tidy_path, names) if name.startswith("/")]
+        return not any(map(self.has, slashed)) and any(self.has(n.lstrip("/")) for n in slashed)
+
     def find(self, name: str) -> list[str]:
         """The paths from the root that `name` can mean. It may lack its extension."""
         folder, slash, base = tidy_path(name).rpartition("/")

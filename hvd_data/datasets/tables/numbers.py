@@ -2,11 +2,10 @@
 
 import re
 
-from hvd_data.datasets.tables.numerals import is_number, with_point
+from hvd_data.datasets.tables.numerals import TRUTH, is_number, with_point
 from hvd_data.datasets.tables.sheet import Sheet
 
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
-_TRUTH = {"true": 1.0, "false": 0.0}
 _LARGEST = 3.4e38  # of float32
 
 
@@ -48,15 +47,11 @@ class NumberReader:
         raise self._sheet.error(line, f"{problem}; write numbers as 1234.5")
 
     def _read_cell(self, line: int, column: int, text: str) -> float:
-        if text.lower() in _TRUTH:
-            return _TRUTH[text.lower()]
+        if text.lower() in TRUTH:
+            return TRUTH[text.lower()]
         if is_number(text) and abs(value := float(with_point(text))) < _LARGEST:
             if "," in text and not _MAYBE_THOUSANDS.fullmatch(text):
                 self._comma_is_decimal = True
             return value
         found = f"holds {text!r}, which is not a finite number" if text else "has no value"
-        raise self._sheet.error(
-            line,
-            f"column {self._sheet.title(column)!r} {found}; correct it, or choose among "
-            f"{self._sheet.describe()} with label_columns=",
-        )
+        raise self._sheet.cell_error(line, column, found)

@@ -2,6 +2,7 @@
 
 import re
 
+TRUTH = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 

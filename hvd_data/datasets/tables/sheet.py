@@ -12,6 +12,7 @@ from hvd_data.datasets.tables.header import (
     folded,
     names_paths,
     trimmed,
+    usual_width,
 )
 from hvd_data.datasets.tables.locating import Locator, has_extension
 from hvd_data.datasets.tables.splitting import SPACES, Row, choose_splitter
@@ -25,14 +26,26 @@ _SAMPLE_ROWS = 200
 class Sheet:
     """The layout is judged from the first rows, and then enforced on all of them.
 
+    Args:
+        fixed: Whether the user has no keywords to choose columns with, so that none are advised.
+
     Attributes:
         names: Each column's name, or "" where it has none.
         sample: The first rows of data, padded to the same width.
         top_line: The header's line, or else the first row's.
     """
 
-    def __init__(self, text: TextFile, locator: Locator, path_column: Column | None = None) -> None:
+    def __init__(
+        self,
+        text: TextFile,
+        locator: Locator,
+        path_column: Column | None = None,
+        *,
+        fixed: bool = False,
+    ) -> None:
         self._text = text
+        self._fixed = fixed
+        self._empty: list[int] = []
         self.path = text.path
         self.locator = locator
         start = list(islice(filter(str.strip, self._text.lines()), _SAMPLE_ROWS))
@@ -48,18 +61,25 @@ class Sheet:
         first = first_data_row(sample, likeliest, locator.find if by_id else locator.has)
         self._first_line = sample[first][0]
         data = [trimmed(cells) for _, cells in sample[first:]]
-        width = Counter(map(len, data)).most_common(1)[0][0]
         spaced = self.splitter.separator == SPACES
-        header = column_names(sample[first - 1][1], width, likeliest, spaced) if first else None
+        header = column_names(sample[first - 1][1], data, likeliest, spaced) if first else None
         self._header_cells = sample[first - 1][1] if header else None
         self.top_line = sample[first - 1][0] if header else self._first_line
-        self.names = header or [""] * width
+        self.names = header or [""] * usual_width(data)
         self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in data]
         self.path_column = (
             self._choose_path_column(counts)
             if path_column is None
             else self.column(path_column, "path_column=")
         )
+        # Places365 and others write "/a/1.jpg" for a path from the root.
+        self._slashed = locator.has_only_under_root([row[self.path_column] for row in self.sample])
+        for cells in self.sample:
+            self._unslash(cells)
+
+    def expect_empty(self, places: list[int]) -> None:
+        """These columns are passed over for being empty so far: `rows` checks that they stay so."""
+        self._empty = places
 
     def rows(self) -> Iterator[Row]:
         """Every row of data. Each has a cell for every column, and a path."""
@@ -73,6 +93,11 @@ class Sheet:
                     raise self._width_error(line, trimmed(cells))
                 if not cells[self.path_column]:
                     raise self.error(line, "the image's name is missing; add it or delete the row")
+                for place in self._empty:
+                    if cells[place]:
+                        problem = f"holds {cells[place]!r}, but is empty in the first rows"
+                        raise self.cell_error(line, place, problem)
+                self._unslash(cells)
                 yield row
 
     def locate(self, line: int, name: str) -> str | None:
@@ -111,6 +136,14 @@ class Sheet:
 
     def error(self, line: int, problem: str) -> TableError:
         return line_error(self.path, line, problem)
+
+    def cell_error(self, line: int, place: int, problem: str) -> TableError:
+        choice = "" if self._fixed else f", or choose among {self.describe()} with label_columns="
+        return self.error(line, f"column {self.title(place)!r} {problem}; correct it{choice}")
+
+    def _unslash(self, cells: list[str]) -> None:
+        if self._slashed:
+            cells[self.path_column] = cells[self.path_column].lstrip("/\\")
 
     def _all_rows(self) -> Iterator[Row]:
         return self.splitter.rows(self._text.lines(), self.path)

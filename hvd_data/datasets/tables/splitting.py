@@ -35,6 +35,9 @@ class Splitter:
             rows = enumerate(map(self.split, lines), 1)
             yield from (row for row in rows if any(row[1]))
             return
+        # The strict reader, which notices a quote left open, refuses spaces after a closed one.
+        padding = re.compile(rf'" +(?={re.escape(self.separator)}|$)')
+        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         number = 1
         try:
