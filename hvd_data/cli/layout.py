@@ -16,11 +16,6 @@ PATH_HELP = (
     "PATH is a folder per class, a flat folder, a tree of image pairs, a folder of splits "
     "(train, val, test) of any of those, or a label table."
 )
-_ROLES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _PAIR_NAMES = (
     ("blur_gamma", "sharp"),
     ("blur", "sharp"),
@@ -91,6 +86,9 @@ def mistakes_in_one_line() -> Iterator[None]:
 
 def find_splits(arguments: argparse.Namespace) -> list[Split]:
     """The datasets at `arguments.path`, the training one first."""
+    from hvd_data.datasets.scanning import image_folders
+    from hvd_data.datasets.splits import are_splits, role_of
+
     path = os.path.expanduser(arguments.path)
     pair = (arguments.pair[0], arguments.pair[1]) if arguments.pair else None
     if not os.path.exists(path):
@@ -102,14 +100,14 @@ def find_splits(arguments: argparse.Namespace) -> list[Split]:
             f"{path} is a folder, and --root, --path-column and --label-columns are for a table; "
             "give the table as PATH"
         )
-    if not _holds_images(path):
+    if not _entries(path)[1] and not image_folders(path):
         raise CommandError(f"{path} holds no images; give a folder of images or a label table")
     # Archives often wrap their content in a folder or two.
     inner = path
     for _ in range(_MOST_WRAPPERS + 1):
-        folders = _image_folders(inner)
-        if _are_splits(folders) and not _pair_in(inner, pair):
-            folders.sort(key=lambda name: ["train", "val", "test", None].index(_role(name)))
+        folders = image_folders(inner)
+        if are_splits(folders) and not _pair_in(inner, pair):
+            folders.sort(key=lambda name: ["train", "val", "test", None].index(role_of(name)))
             return [_dataset(name, os.path.join(inner, name), pair) for name in folders]
         if len(folders) != 1:
             break
@@ -129,7 +127,9 @@ def _table(path: str, pair: tuple[str, str] | None) -> Split:
 
 
 def _dataset(name: str, path: str, given: tuple[str, str] | None) -> Split:
-    folders = _image_folders(path)
+    from hvd_data.datasets.scanning import image_folders
+
+    folders = image_folders(path)
     places = [path, *(os.path.join(path, scene) for scene in folders[:_SCENES_PROBED])]
     if pair := given or next(filter(None, (_pair_in(place, None) for place in places)), None):
         return Split(name, "pairs", path, pair)
@@ -150,19 +150,6 @@ def _stems(path: str) -> set[str]:
     return {*folders, *(os.path.splitext(name)[0] for name in images)}
 
 
-def _role(name: str) -> str | None:
-    words = re.findall(r"[a-z]+", name.lower())
-    return next((_ROLES[word] for word in words if word in _ROLES), None)
-
-
-def _are_splits(folders: list[str]) -> bool:
-    """One folder called train among others is a class of vehicles, not a split."""
-    roles = [role for role in map(_role, folders) if role]
-    if len(folders) == 1:
-        return folders[0].lower() in _ROLES
-    return len(set(roles)) > 1 and 2 * len(roles) >= len(folders)
-
-
 def _entries(path: str) -> tuple[list[str], list[str]]:
     from hvd_data.datasets.progress import Progress
     from hvd_data.datasets.scanning import read_folder
@@ -170,12 +157,3 @@ def _entries(path: str) -> tuple[list[str], list[str]]:
     with Progress(f"scanning {path}", "files") as progress:
         folders, images = read_folder(os.fsencode(path), progress)
     return [os.fsdecode(name) for name in folders], [os.fsdecode(name) for name in images]
-
-
-def _image_folders(path: str) -> list[str]:
-    return [name for name in _entries(path)[0] if _holds_images(os.path.join(path, name))]
-
-
-def _holds_images(path: str) -> bool:
-    folders, images = _entries(path)
-    return bool(images) or any(_holds_images(os.path.join(path, name)) for name in folders)

@@ -15,9 +15,15 @@ from torch.utils.data import Dataset
 
 from hvd_data.datasets.decoding import ImageError
 from hvd_data.datasets.files import ImageFiles
+from hvd_data.datasets.messages import CHANGING_SAMPLES
 from hvd_data.datasets.packed import checked_index
 
 Transform = Callable[..., Any]
+
+_READ_ONLY = {
+    **dict.fromkeys(("samples", "imgs", "targets"), CHANGING_SAMPLES),
+    "loader": "convert each image in the transform, or use torchvision's ImageFolder",
+}
 
 
 class ImageDataset(Dataset[Any], ABC):
@@ -25,6 +31,13 @@ class ImageDataset(Dataset[Any], ABC):
         self.files = files
         self.transform = checked_transform("transform", transform)
         self.fingerprint = files.paths.digest()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Scripts written for torchvision assign these, and must not go on as if it had worked.
+        field = getattr(type(self), name, None)
+        if name in _READ_ONLY and isinstance(field, property) and field.fset is None:
+            raise AttributeError(f"{type(self).__name__}.{name} is read-only; {_READ_ONLY[name]}")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.files)

@@ -2,13 +2,24 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 
 from hvd_data.datasets.messages import some
 
 
 def given_classes(classes: Iterable[object]) -> list[str]:
-    """The names in a user's `classes=`."""
+    """The names in a user's `classes=`, which may be a `class_to_idx`."""
+    if isinstance(classes, Mapping):
+        by_number = {
+            number: name for name, number in classes.items() if isinstance(number, Integral)
+        }
+        if by_number.keys() != set(range(len(classes))):
+            raise ValueError(
+                f"classes= maps names to {some([*classes.values()])}; number them from 0, without "
+                "gaps or repeats, or give a list of names in order"
+            )
+        classes = [by_number[number] for number in sorted(by_number)]
     if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
         raise TypeError(
             f"classes={classes!r} must be a list of names in order, such as train_set.classes"

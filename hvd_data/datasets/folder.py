@@ -2,20 +2,24 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
 from hvd_data.datasets.classes import class_numbers, given_classes
+from hvd_data.datasets.decoding import read_image
 from hvd_data.datasets.files import ImageFiles, cache_for
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.packed import IntegerView, ListView, PackedStrings
 from hvd_data.datasets.progress import Progress
 from hvd_data.datasets.scanning import existing_folder, images_under, read_folder
+from hvd_data.datasets.splits import are_splits
 
 
 class ImageFolder(ImageDataset):
@@ -53,6 +57,13 @@ class ImageFolder(ImageDataset):
                 "them, or fix the numbering with classes="
             )
         found = [name for name, count in counts.items() if count]
+        if given is None and len(found) > 1 and are_splits(found):
+            warnings.warn(
+                f"the classes of {self.root} are {some(found)}, which look like splits; "
+                f"give one of them, such as {os.path.join(self.root, found[0])}, or confirm them "
+                "with classes=",
+                stacklevel=2,
+            )
         self.classes = found if given is None else given
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         numbers = class_numbers(found, self.classes, self.root)
@@ -68,6 +79,13 @@ class ImageFolder(ImageDataset):
     def samples(self) -> Sequence[tuple[str, int]]:
         """Each image's path and class index. Read-only: choose samples with a `Subset`."""
         return ListView(len(self._targets), self._sample)
+
+    imgs = samples  # torchvision has both names
+
+    @property
+    def loader(self) -> Callable[[str], Image.Image]:
+        """From a path to its image, for subclasses that read `samples` as torchvision's do."""
+        return partial(read_image, exif=self.files.exif)
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:
         target = self._targets.item(index)

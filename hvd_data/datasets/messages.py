@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 
+CHANGING_SAMPLES = (
+    "choose samples with torch.utils.data.Subset, and change labels with a target_transform "
+    "or in the table of an ImageTable"
+)
+
 
 def some(values: Sequence[object], limit: int = 8) -> str:
     """The first few values, quoted, and how many more there are."""

@@ -10,10 +10,12 @@ import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, islice
-from typing import Any, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from hvd_data.datasets.messages import CHANGING_SAMPLES
 
 T = TypeVar("T")
 
@@ -46,6 +48,18 @@ class ListView(Sequence[T]):
         if not isinstance(other, list | ListView):
             return NotImplemented
         return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __add__(self, other: Iterable[T]) -> list[T]:
+        return [*self, *other] if isinstance(other, list | ListView) else NotImplemented
+
+    def __radd__(self, other: Iterable[T]) -> list[T]:
+        return [*other, *self] if isinstance(other, list) else NotImplemented
+
+    def __setitem__(self, index: object, value: object) -> NoReturn:
+        raise TypeError(f"this list is read-only; {CHANGING_SAMPLES}")
+
+    def copy(self) -> list[T]:
+        return list(self)
 
     def __repr__(self) -> str:
         more = f", ... {self._length} in all" if self._length > 5 else ""

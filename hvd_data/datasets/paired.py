@@ -1,5 +1,6 @@
 """Input images, each with a target image."""
 
+import inspect
 import os
 from typing import Any
 
@@ -32,6 +33,12 @@ class PairedFolder(PairDataset):
         cache: str | int | None = None,
     ) -> None:
         self.root = existing_folder(root)
+        if callable(transform) and not _takes_two(transform):
+            raise TypeError(
+                f"the transform, a {type(transform).__name__}, cannot be called as "
+                "transform(input, target); those of torchvision.transforms.v2 can, "
+                "and treat both alike"
+            )
         pixel_cache = cache_for(self.root, cache)
         inputs, targets = (
             ImageFiles(self.root, paths, exif, pixel_cache)
@@ -46,3 +53,13 @@ class PairedFolder(PairDataset):
                 "it is called as transform(input, target), and must return both"
             )
         return pair[0], pair[1]
+
+
+def _takes_two(transform: Transform) -> bool:
+    try:
+        inspect.signature(getattr(transform, "forward", transform), follow_wrapped=False).bind(0, 0)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # compiled functions may not tell
+    return True

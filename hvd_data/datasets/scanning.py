@@ -54,6 +54,17 @@ def subfolders(root: str | os.PathLike[str]) -> list[str]:
         return [os.fsdecode(name) for name in read_folder(os.fsencode(folder), progress)[0]]
 
 
+def image_folders(root: str) -> list[str]:
+    """The `subfolders` that hold an image at any depth."""
+    top = os.fsencode(root)
+    with Progress(f"scanning {root}", "files") as progress:
+        return [
+            os.fsdecode(name)
+            for name in read_folder(top, progress)[0]
+            if next(_walk(top, name, (_identity(top),), progress), None)
+        ]
+
+
 def read_folder(folder: bytes, progress: Progress) -> tuple[list[bytes], list[bytes]]:
     """The sorted names of the folders and of the images in one folder."""
     folders, images = [], []

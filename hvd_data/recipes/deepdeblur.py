@@ -25,6 +25,11 @@ class Data:
     """
 
     def __init__(self, args: Any, *, builtin: bool = False, **loader_options: Any) -> None:
+        if not any(hasattr(args, switch) for switch in _SWITCHES.values()):
+            raise TypeError(
+                f"args, a {type(args).__name__}, has none of the attributes "
+                f"{', '.join(_SWITCHES.values())}; give an argparse.Namespace that sets one"
+            )
         self.args = args
         self.modes = list(_SWITCHES)
         self.action = {mode: self._option(switch, False) for mode, switch in _SWITCHES.items()}
@@ -55,7 +60,8 @@ class Data:
             dataset = self._dataset(mode, builtin, checked_seed(options.get("seed", 0)))
             loader = self.loaders[mode] = Loader(dataset, **options)
             if mode == "train":
-                loader.set_epoch(self._option("start_epoch", 0))
+                # DeepDeblur's default, -1, leaves the epoch to be found later.
+                loader.set_epoch(max(self._option("start_epoch", 0), 0))
             if self._world.rank == 0:
                 name = self.dataset_name[mode]
                 print(f"Loaded the {mode} dataset {name}: {len(dataset)} samples\n", end="")

@@ -23,6 +23,8 @@ def labelled_part(dataset: Any, labelled: Any, split_seed: int) -> Any:
         indices = _share_of_each_class(dataset, float(labelled), split_seed)
     elif isinstance(labelled, str | os.PathLike):
         indices = np.array(read_subset(labelled, len(dataset), lambda: _paths(dataset)))
+    elif isinstance(labelled, list | tuple) and labelled and isinstance(labelled[0], tuple):
+        return labelled  # of (image, label)
     elif isinstance(labelled, list | tuple | range | np.ndarray | torch.Tensor):
         indices = _checked_indices(labelled, len(dataset))
     elif hasattr(labelled, "__getitem__") and hasattr(labelled, "__len__"):

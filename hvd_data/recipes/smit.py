@@ -6,8 +6,9 @@ from typing import Any
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.base import Transform
-from hvd_data.datasets.scanning import existing_folder, subfolders
+from hvd_data.datasets.scanning import existing_folder, image_folders, subfolders
 from hvd_data.datasets.smit import READERS, AttributeDataset, SmitFolder
+from hvd_data.datasets.splits import are_splits, is_split_name, role_of
 from hvd_data.loader import Loader
 from hvd_data.recipes.pipelines import smit_transform
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
@@ -95,19 +96,32 @@ def _folder(path: object, mode: str, transform: Transform, kwargs: dict[str, Any
         )
     root = existing_folder(path)
     options = {key: kwargs[key] for key in ("classes", "exif", "cache") if key in kwargs}
-    # A class may be called "train" too, but it holds images where a split holds folders.
-    splits = {
-        split: classes
-        for split in {"train", "val", "test", mode}.intersection(subfolders(root))
-        if (classes := subfolders(os.path.join(root, split)))
-    }
+    splits = _splits(root, mode)
     if not splits:
         return SmitFolder(root, transform, **options)
-    if mode not in splits:
+    chosen = _split_for(mode, splits)
+    if chosen is None:
         raise FileNotFoundError(
-            f"{root} has the splits {', '.join(sorted(splits))}, but no class folders under "
-            f"{mode}/; choose one as mode=, or give its own folder as dataset="
+            f"{root} has the splits {', '.join(splits)}, and mode={mode!r} is not one of them; "
+            "choose one as mode=, or give its own folder as dataset="
         )
-    if mode != "train":
-        options.setdefault("classes", splits.get("train"))
-    return SmitFolder(os.path.join(root, mode), transform, **options)
+    if (training := _split_for("train", splits)) and training != chosen:
+        options.setdefault("classes", subfolders(os.path.join(root, training)) or None)
+    return SmitFolder(os.path.join(root, chosen), transform, **options)
+
+
+def _splits(root: str, mode: str) -> list[str]:
+    """The folders in `root` if they are splits, and none if they are classes."""
+    folders = image_folders(root)
+    if len(folders) > 1 and are_splits(folders):
+        return folders
+    # A class may be called "train" too, but it holds images where a split holds folders.
+    named = [name for name in folders if name == mode or is_split_name(name)]
+    return [name for name in named if subfolders(os.path.join(root, name))]
+
+
+def _split_for(mode: str, splits: list[str]) -> str | None:
+    if mode in splits:
+        return mode
+    alike = [name for name in splits if role_of(name) == role_of(mode) is not None]
+    return alike[0] if len(alike) == 1 else None

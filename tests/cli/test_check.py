@@ -105,3 +105,10 @@ def test_real_formats(corpus, capsys):
     status, result = run_json(capsys, "check", corpus / "formats")
     assert status == 1
     assert names(corpus, [result["unreadable"]]) == [["formats/jpeg/testorig12.jpg"]]
+
+
+def test_images_beside_the_pairs_are_not_passed_over_silently(tmp_path, capsys):
+    write_images(tmp_path, "train_blur/1.png", "train_sharp/1.png", "val_blur/1.png")
+    _, result = run_json(capsys, "check", tmp_path)
+    (warning,) = result["warnings"]
+    assert "not checked: 'val_blur/1.png'" in warning

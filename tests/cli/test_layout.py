@@ -43,7 +43,7 @@ def test_what_a_folder_is_taken_for(tmp_path, files, flags, expected):
     [
         ("missing", "'missing' does not exist"),
         ("empty", "empty holds no images"),
-        ("looped", "link loop"),
+        ("looped", "link loop at looped/again,"),
         ("data/a.png", "data/a.png is one image"),
         ("data --root data", "are for a table"),
         ("labels.csv --pair a b", "--pair is for a folder"),

@@ -150,3 +150,32 @@ def test_packed_strings_across_chunks():
     assert list(packed) == names
     assert [packed[4095], packed[4096], packed[-1]] == [names[4095], names[4096], ""]
     assert PackedStrings(["ab", "c"]).digest() != PackedStrings(["a", "bc"]).digest()
+
+
+def test_classes_may_be_a_mapping_in_any_order(tmp_path):
+    touch(tmp_path, ["a/1.jpg", "b/1.jpg"])
+    assert ImageFolder(tmp_path, classes={"a": 2, "b": 0, "c": 1}).targets == [2, 0]
+    for wrong in ({"a": 1, "b": 2}, {"a": 0, "b": 0}, {0: "a", 1: "b"}):
+        with pytest.raises(ValueError, match="number them from 0"):
+            ImageFolder(tmp_path, classes=wrong)
+
+
+def test_torchvisions_idioms_work_or_name_the_cure(tmp_path):
+    dataset = ImageFolder(write_images(tmp_path, ["a/1.png", "b/1.png"]))
+    path, _ = dataset.imgs[1]
+    assert np.array_equal(dataset.loader(path), pixels_of("b/1.png"))
+    assert [7] + dataset.targets + dataset.targets == [7, 0, 1, 0, 1]  # noqa: RUF005
+    assert dataset.targets + dataset.targets == dataset.targets.copy() * 2
+    for name in ("samples", "imgs", "targets"):
+        with pytest.raises(AttributeError, match="Subset"):
+            setattr(dataset, name, [])
+    with pytest.raises(TypeError, match="Subset"):
+        dataset.targets[0] = 1
+    with pytest.raises(AttributeError, match="in the transform"):
+        dataset.loader = str
+
+
+def test_splits_taken_for_classes_get_a_warning(tmp_path):
+    touch(tmp_path, ["train/a/1.jpg", "val/a/1.jpg"])
+    with pytest.warns(UserWarning, match="look like splits"):
+        ImageFolder(tmp_path)

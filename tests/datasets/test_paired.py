@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from torchvision import transforms
 
 from hvd_data import PairedFolder
 from tests.datasets.making import pixels_of, touch, write_images
@@ -47,3 +48,10 @@ def test_real_gopro_pairs(corpus):
     dataset = PairedFolder(corpus / "pairs/GOPRO_Large/train", input="blur_gamma")
     differences = [np.abs(np.asarray(a, float) - b).mean() for a, b in dataset]
     assert [0 < difference < 30 for difference in differences] == [True, True]
+
+
+@pytest.mark.parametrize("transform", [transforms.Compose([]), transforms.RandomCrop(4)])
+def test_a_transform_of_one_image_is_refused_at_once(tmp_path, transform):
+    touch(tmp_path, ["blur/1.png", "sharp/1.png"])
+    with pytest.raises(TypeError, match=r"transform\(input, target\).*v2"):
+        PairedFolder(tmp_path, transform=transform)

@@ -127,3 +127,13 @@ def test_real_gopro_pairs_stay_aligned_through_augmentation(corpus):
     ]
     assert blur.shape == (2, 3, 256, 256)
     assert 0 < (blur - sharp).abs().mean() < (blur - sharp.flip(3)).abs().mean() / 2
+
+
+def test_options_in_a_dict_are_refused():
+    with pytest.raises(TypeError, match=r"a dict.*Namespace"):
+        Data({"do_train": True})
+
+
+def test_the_originals_default_start_epoch(project):
+    project("data/mine.py", USERS_MODULE)
+    assert loaders(do_train=True, data_train="Mine", start_epoch=-1)["train"].epoch == 0

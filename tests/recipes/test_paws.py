@@ -206,3 +206,11 @@ def test_the_presets(preset, scales, effects, mean):
         assert (crop.scale, flip.p, maybe.p, normalize.mean[0]) == (scale, 0.5, 0.8, mean)
         assert repr(maybe.transforms) == repr([transforms.ColorJitter(0.4, 0.4, 0.4, 0.1)])
         assert {type(step).__name__.removeprefix("Random"): step.p for step in middle} == effects
+
+
+def test_a_list_of_samples_is_a_labelled_dataset():
+    samples = [Numbered()[index] for index in (1, 2)]
+    _, _, loader, _ = semi_supervised_loaders(
+        Numbered(), 2, 1, labelled=samples, classes_per_batch=2, preset="cifar10", num_workers=0
+    )
+    assert sorted(next(iter(loader))[-1].tolist()) == [1, 2]

@@ -118,3 +118,16 @@ def test_a_folder_of_classes_or_of_splits(tmp_path):
     with pytest.raises(FileNotFoundError, match="splits test, train"):
         get_loader("normal", 8, 4, tmp_path, "val")
     assert_resumes(lambda: get_loader("normal", 8, 1, tmp_path))
+
+
+@pytest.mark.parametrize(("train", "val"), [("Train", "valid"), ("train2017", "Validation")])
+def test_splits_are_known_by_their_usual_names(tmp_path, train, val):
+    write_images(tmp_path, [f"{train}/a/1.png", f"{train}/b/1.png", f"{val}/b/1.png"])
+    assert get_loader("normal", 8, 1, tmp_path).dataset.classes == ["a", "b"]
+    assert get_loader("normal", 8, 1, tmp_path, "val").dataset.targets == [1]
+
+
+def test_splits_without_classes_are_not_trained_on_as_classes(tmp_path):
+    write_images(tmp_path, ["train/1.png", "test/1.png"])
+    with pytest.raises(FileNotFoundError, match="train holds 1 images but no class folders"):
+        get_loader("normal", 8, 1, tmp_path)

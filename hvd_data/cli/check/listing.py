@@ -81,7 +81,14 @@ def _pairs(split: Split) -> Listing:
     except FileNotFoundError as unmatched:
         # The images are still worth decoding.
         return Listing(split, split.path, list_images(split.path), faults=[str(unmatched)])
-    return Listing(split, split.path, PackedStrings(chain(*sides)), paired=True)
+    listing = Listing(split, split.path, PackedStrings(chain(*sides)), paired=True)
+    paired = set(map(os.path.normpath, listing.paths))
+    if others := [path for path in list_images(split.path) if path not in paired]:
+        listing.warnings.append(
+            f"{len(others):,} images under {split.path} are not among the {split.describe()}, "
+            f"and were not checked: {some(others, 3)}; --pair names other folders"
+        )
+    return listing
 
 
 def _table(split: Split, arguments: argparse.Namespace) -> Listing:
