@@ -20,7 +20,7 @@ TORCH_RECORD := $(wildcard $(VENV)/lib/python*/site-packages/torch-*.dist-info/R
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 setup: packages native horovod ## Make .venv, with the compiled core and Horovod
 

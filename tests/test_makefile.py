@@ -14,7 +14,12 @@ pytestmark = pytest.mark.skipif(
     reason="needs make and a checkout",
 )
 
-STEPS = {"venv": "-m venv", "packages": "--editable", "horovod": "install-horovod"}
+STEPS = {
+    "venv": "-m venv",
+    "packages": "--editable",
+    "core": "build_ext",
+    "horovod": "install-horovod",
+}
 TORCH_RECORD = ".venv/lib/python3.11/site-packages/torch-2.14.1.dist-info/RECORD"
 
 
@@ -23,7 +28,7 @@ def project(tmp_path):
     for name in ("Makefile", "setup.cfg", "setup.py"):
         shutil.copy(PROJECT / name, tmp_path)
     for name in ("make", "hvd_data/fast"):
-        shutil.copytree(PROJECT / name, tmp_path / name)
+        shutil.copytree(PROJECT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.so"))
     return tmp_path
 
 
@@ -52,7 +57,12 @@ def test_a_new_checkout_is_set_up_and_only_once(project):
 
 
 @pytest.mark.parametrize(
-    ("changed", "step"), [("setup.cfg", "packages"), (TORCH_RECORD, "horovod")]
+    ("changed", "step"),
+    [
+        ("setup.cfg", "packages"),
+        ("hvd_data/fast/native/resize.h", "core"),
+        (TORCH_RECORD, "horovod"),
+    ],
 )
 def test_a_change_brings_back_its_own_step(project, changed, step):
     pretend_set_up(project)
