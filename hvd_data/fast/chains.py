@@ -51,7 +51,7 @@ def recognise_chain(transform: Any, *, on_pairs: bool = False) -> Chain:
         try:
             if on_pairs:
                 need(chain.form.kind is not torch.Tensor, "plain tensors, of which it changes one")
-            if type(step) in _CONVERSIONS and _is_plain(step):
+            if is_conversion(step):
                 ramp, chain.form = _convert(step, ramp, chain.form)
             else:
                 chain.ops += _translate(step, chain.form)
@@ -71,6 +71,10 @@ def flattened(transform: Any) -> Iterator[Any]:
             yield from flattened(step)
     else:
         yield transform
+
+
+def is_conversion(step: Any) -> bool:
+    return type(step) in _CONVERSIONS and _is_plain(step)
 
 
 def is_all_v2(transform: Any) -> bool:

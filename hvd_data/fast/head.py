@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.fast.core import Status
-from hvd_data.fast.origins import BAD_INDEX, Origin
-from hvd_data.fast.pipelines import Pipeline, apply_all
-from hvd_data.fast.program import Program, skip_draws
-from hvd_data.fast.recognition import Recogniser
+from hvd_data.fast.memory import BatchMemory
+from hvd_data.fast.origins import BAD_INDEX
+from hvd_data.fast.pipelines import apply_all
+from hvd_data.fast.program import skip_draws
+from hvd_data.fast.recognition import Recogniser, Recognition
 from hvd_data.fast.request import Rendering, Request, Worker, given_pixels
+from hvd_data.fast.tails import quickened
 from hvd_data.order.keys import Indices
 
 _DRAWS_SEARCHED = 1024
@@ -40,52 +42,65 @@ class NativeHead:
     def __call__(self, dataset: Any, index: int) -> Any:
         own = self._own
         if getattr(own, "pid", None) != os.getpid():
-            own.found, own.worker = self._recogniser.recognise(dataset), Worker()
+            found = self._recogniser.recognise(dataset)
+            own.reader = None if isinstance(found, str) else _Reader(found)
             own.pid = os.getpid()
-        if isinstance(own.found, str):
-            return self._fallback(dataset, index)
-        origin, pipeline = own.found.origin, own.found.pipeline
+        sample = None if own.reader is None else own.reader.read(index)
+        return self._fallback(dataset, index) if sample is None else sample
+
+
+class _Reader:
+    """One thread's."""
+
+    def __init__(self, found: Recognition) -> None:
+        self._origin, self._pipeline = found.origin, found.pipeline
+        self._worker = Worker(BatchMemory())
+        self._views = [(view, quickened(view.tail, self._worker)) for view in found.pipeline.views]
+        self._tail = quickened(found.pipeline.tail, self._worker)
+
+    def read(self, index: int) -> tuple[Any, ...] | None:
+        """None, before any draw, if the sample is the general path's."""
+        origin = self._origin
         try:
             indices = origin.locate(np.array([index]))
         except BAD_INDEX:
-            return self._fallback(dataset, index)
+            return None
         inner_index = int(indices[0])
-        if pipeline.views:
-            result = _run_views(pipeline.views, own.worker, origin.pixels(inner_index))
-        elif (head := _run_head(pipeline.program, own.worker, origin, indices)) is not None:
-            result = apply_all(pipeline.tail, head)
+        if self._views:
+            result = self._run_views(origin.pixels(inner_index))
+        elif (head := self._run_head(indices)) is not None:
+            result = apply_all(self._tail, head)
         else:
-            return self._fallback(dataset, index)
+            return None
         return (*origin.image_fields(result), *origin.other_fields(inner_index))
 
+    def _run_head(self, indices: Indices) -> Any:
+        program = self._pipeline.program
+        request = Request(program, self._origin.files(indices), _current_seed())
+        rendering = self._worker.render(request, 0)
+        if rendering is Status.NEEDS_PIXELS:
+            images = self._origin.pixels(int(indices[0]))
+            rendering = self._worker.render(request, 0, given_pixels(images))
+        if not isinstance(rendering, Rendering):
+            return None
+        skip_draws(int(request.draws[0]))
+        return program.result(rendering.outputs, rendering.source)
 
-def _run_head(program: Program, worker: Worker, origin: Origin, indices: Indices) -> Any:
-    """None if the core declines the sample."""
-    request = Request(program, origin.files(indices), _current_seed())
-    rendering = worker.render(request, 0)
-    if rendering is Status.NEEDS_PIXELS:
-        rendering = worker.render(request, 0, given_pixels(origin.pixels(int(indices[0]))))
-    if not isinstance(rendering, Rendering):
-        return None
-    skip_draws(int(request.draws[0]))
-    return program.result(rendering.outputs, rendering.source)
-
-
-def _run_views(views: Sequence[Pipeline], worker: Worker, images: list[Image.Image]) -> list[Any]:
-    """One by one, since a view's draws follow those that the last one's tail made in Python."""
-    given, seed, results = given_pixels(images), _current_seed(), []
-    for view in views:
-        rendering: Rendering | Status = Status.DECLINED
-        if (first_draw := _draws_so_far()) is not None:
-            request = Request(view.program, [], seed, first_draw=first_draw)
-            rendering = worker.render(request, 0, given)
-        if isinstance(rendering, Rendering):
-            skip_draws(int(request.draws[0] - first_draw))
-            head = view.program.result(rendering.outputs)
-        else:
-            head = view.original(*images)
-        results.append(apply_all(view.tail, head))
-    return results
+    def _run_views(self, images: list[Image.Image]) -> list[Any]:
+        """One by one, since a view's draws follow those that the last one's tail made."""
+        given, seed, results = given_pixels(images), _current_seed(), []
+        for view, tail in self._views:
+            rendering: Rendering | Status = Status.DECLINED
+            if (first_draw := _draws_so_far()) is not None:
+                request = Request(view.program, [], seed, first_draw=first_draw)
+                rendering = self._worker.render(request, 0, given)
+            if isinstance(rendering, Rendering):
+                skip_draws(int(request.draws[0] - first_draw))
+                head = view.program.result(rendering.outputs)
+            else:
+                head = view.original(*images)
+            results.append(apply_all(tail, head))
+        return results
 
 
 def _current_seed() -> NDArray[np.uint32]:

@@ -1,4 +1,4 @@
-"""Memory for batches. Reusing it saves a page fault for every thousand floats."""
+"""Memory for batches and samples. Reusing it saves a page fault for every thousand floats."""
 
 import collections
 import contextlib
@@ -15,7 +15,7 @@ _SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
 class BatchMemory:
     """A block comes back only when nothing refers to its tensor's storage any more."""
 
-    def __init__(self, pinned: bool) -> None:
+    def __init__(self, pinned: bool = False) -> None:
         self._pinned = pinned
         self._spare: list[mmap.mmap] = []
         self._returned: collections.deque[mmap.mmap] = collections.deque()  # by any thread
@@ -45,6 +45,7 @@ class BatchMemory:
         if fitting:
             self._spare.remove(fitting[-1])
             return fitting[-1]
+        del self._spare[:1]  # or blocks of ever new sizes would pile up
         block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
         with contextlib.suppress(OSError):
             block.madvise(mmap.MADV_HUGEPAGE)

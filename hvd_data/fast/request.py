@@ -14,6 +14,7 @@ from hvd_data.datasets.cache import PixelCache
 from hvd_data.datasets.packed import PackedStrings
 from hvd_data.fast import core
 from hvd_data.fast.core import CFileList, CGivenPixels, COutput, CRequest, CShape, Status
+from hvd_data.fast.memory import BatchMemory
 from hvd_data.fast.program import Program, Shape
 from hvd_data.order.keys import Indices
 
@@ -110,7 +111,9 @@ def given_pixels(images: Sequence[Image.Image]) -> Given:
 class Worker:
     """The core's working memory for one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: BatchMemory | None = None) -> None:
+        """`memory` is for outputs that go into no batch."""
+        self._allocate = _plain_tensor if memory is None else memory.tensor
         self._core = core.library()
         self.address = core.owned_by(self, self._core.hvd_worker_new(), self._core.hvd_worker_free)
 
@@ -129,12 +132,16 @@ class Worker:
             outputs = [output[slot] for output in request.outputs]
         else:
             outputs = [
-                torch.empty(3, *shape, dtype=form.dtype, device="cpu")
+                self._allocate((3, *shape), form.dtype)
                 for shape, form in zip(shapes, forms, strict=True)
             ]
         places = (ctypes.c_void_p * len(outputs))(*[output.data_ptr() for output in outputs])
         status = self._core.hvd_render(self.address, places)
         return Rendering(outputs, source, in_batch) if status == Status.DONE else Status(status)
+
+
+def _plain_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty(shape, dtype=dtype, device="cpu")
 
 
 def _address(array: NDArray[Any]) -> int:

@@ -60,7 +60,7 @@ class Router:
         if obstacle is None:
             return f"Fast path, with {_count(thread_count(options), 'thread')}. The {native}."
         tail = ", ".join(map(name_of, found.pipeline.tail))
-        rest = f"; Python runs {tail}" if tail else ""
+        rest = f"; then come {tail}" if tail else ""
         return f"General path with a native head, with {workers}: {obstacle}. The {native}{rest}."
 
     def _survey(self, options: ReadOptions) -> tuple[Recognition | None, str | None]:

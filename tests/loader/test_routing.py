@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import torchvision
@@ -131,7 +132,7 @@ def test_the_head_runs_in_workers(root, context):
     transform.transforms.append(v1.RandomErasing())
     dataset = Subset(ImageFolder(root, transform, cache="1MB"), [7, 1, 2, 3, -1])
     ours, theirs = both_paths(dataset, path=HEAD, num_workers=1, multiprocessing_context=context)
-    assert "Python runs RandomRotation, ToTensor, RandomErasing" in ours.explain()
+    assert "then come RandomRotation, ToTensor, RandomErasing" in ours.explain()
     assert_close(list(ours), list(theirs))
 
 
@@ -139,6 +140,13 @@ def test_the_head_decodes_without_pillow(tmp_path, monkeypatch):
     dataset = ImageFolder(make_folder(tmp_path, suffixes=["jpg"]), augmenting(identity))
     monkeypatch.setattr(dataset.files, "load", None)
     assert len(list(Loader(dataset, 4, num_workers=0))) == 3
+
+
+@pytest.mark.parametrize("middle", [identity, v1.Grayscale(), v1.RandomRotation(9), np.array])
+def test_a_conversion_in_the_tail_is_exact(root, middle):
+    conversion = [v1.ToTensor(), v1.Normalize(0.4, 0.3), v1.RandomErasing(), v1.Normalize(0.1, 2)]
+    dataset = ImageFolder(root, v1.Compose([v1.CenterCrop(120), middle, *conversion]))
+    assert_close(*map(list, both_paths(dataset, path=HEAD, num_workers=0)), (0, 0))
 
 
 def draw_a_few(image):
