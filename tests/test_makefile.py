@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,6 @@ def test_a_new_checkout_is_set_up_and_only_once(project):
 )
 def test_a_change_brings_back_its_own_step(project, changed, step):
     pretend_set_up(project)
-    later = (project / changed).stat().st_mtime + 60
+    later = time.time() + 60
     os.utime(project / changed, (later, later))
     assert step in steps_of_demo(project)

@@ -41,10 +41,15 @@ def check(root):
             steps.append(labels.tolist())
         return steps
 
+    # Evaluation comes first: a training loader reads ahead into its next epoch's shard.
+    evaluation = hvd_data.Loader(dataset, BATCH_SIZE, mode="val", shard=True)
+    gathered = evaluation.gather(torch.cat([labels for _, labels in evaluation]))
+    assert gathered.tolist() == list(range(IMAGES)), gathered
+    after_own_shards = hvd.allgather_object(cache.used_bytes)
+
     shards = hvd.allgather_object(labels_of_steps(hvd_data.Loader(dataset, BATCH_SIZE)))
     steps = [sorted(chain(*batches)) for batches in zip(*shards, strict=True)]
     assert sorted(chain(*steps)) == list(range(IMAGES)), shards
-    after_own_shards = hvd.allgather_object(cache.used_bytes)
 
     # One process that reads everything gives the reference, and fills its host's cache.
     alone = hvd_data.Loader(dataset, BATCH_SIZE * 4, world=hvd_data.World(0, 1))
@@ -57,10 +62,6 @@ def check(root):
     assert len(set(after_own_shards)) == 1, after_own_shards
     assert after_own_shards[0] > 0
     assert after_everything == [2 * used for used in after_own_shards], after_everything
-
-    evaluation = hvd_data.Loader(dataset, BATCH_SIZE, mode="val", shard=True)
-    gathered = evaluation.gather(torch.cat([labels for _, labels in evaluation]))
-    assert gathered.tolist() == list(range(IMAGES)), gathered
 
     if world.rank == 0:
         sys.stdout.write("ranks, local ranks, shards, gather and one cache for each host: right\n")
