@@ -87,10 +87,17 @@ def name_of(step: Any) -> str:
     return str(getattr(step, "__name__", type(step).__name__))
 
 
+def is_unpatched(function: Any) -> bool:
+    """Whether its code is the libraries' own. Its `__module__` could have been copied."""
+    module = getattr(function, "__globals__", {}).get("__name__", "")
+    return module.partition(".")[0] in ("torch", "torchvision", "hvd_data")
+
+
 def _is_plain(step: Any) -> bool:
     """Whether it does what its class does: no hooks, and no method replaced."""
     own = getattr(step, "__dict__", {})
     replaced = any(callable(getattr(type(step), name, None)) for name in own)
+    replaced |= not is_unpatched(getattr(step, "forward", type(step).__call__))
     return not (replaced or own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
 
 

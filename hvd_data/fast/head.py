@@ -88,11 +88,11 @@ class _Reader:
 
     def _run_views(self, images: list[Image.Image]) -> list[Any]:
         """One by one, since a view's draws follow those that the last one's tail made."""
-        given, seed, results = given_pixels(images), _current_seed(), []
+        given, results = given_pixels(images), []
         for view, tail in self._views:
             rendering: Rendering | Status = Status.DECLINED
             if (first_draw := _draws_so_far()) is not None:
-                request = Request(view.program, [], seed, first_draw=first_draw)
+                request = Request(view.program, [], _current_seed(), first_draw=first_draw)
                 rendering = self._worker.render(request, 0, given)
             if isinstance(rendering, Rendering):
                 skip_draws(int(request.draws[0] - first_draw))

@@ -5,6 +5,7 @@ import contextlib
 import math
 import mmap
 import weakref
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ class BatchMemory:
         self._spare: list[mmap.mmap] = []
         self._returned: collections.deque[mmap.mmap] = collections.deque()  # by any thread
 
+    # A batch begun during an evaluation may be delivered to a training pass.
+    @torch.inference_mode(False)
     def tensor(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize
         if self._pinned or size < _SMALLEST_BLOCK:
@@ -28,7 +31,11 @@ class BatchMemory:
         block = self._block(size)
         lease = np.frombuffer(block, np.uint8, size)
         weakref.finalize(lease, self._returned.append, block).atexit = False
-        return torch.frombuffer(lease, dtype=dtype).view(shape)
+        storage: Any = torch.from_numpy(lease).untyped_storage()
+        # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.
+        storage.hvd_data_lease = lease
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
     def trim(self, most_blocks: int) -> None:
         """Free the spare blocks beyond these, oldest first."""

@@ -9,21 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torchvision
+import torch
 from PIL import Image
 from torch.utils.data import Subset, default_collate
-from torchvision.datasets.folder import default_loader, pil_loader
 
-from hvd_data.datasets.base import ImageDataset
-from hvd_data.datasets.deblur import DeblurDataset
 from hvd_data.datasets.decoding import MAX_PIXELS
 from hvd_data.datasets.files import ImageFiles
 from hvd_data.datasets.packed import PackedStrings
-from hvd_data.datasets.paired import PairedFolder
 from hvd_data.datasets.views import FlatViews
 from hvd_data.fast.pipelines import Pipeline, recognise_deblur, recognise_pair, recognise_single
 from hvd_data.fast.request import FileList
-from hvd_data.fast.spellings import Unrecognised, need
+from hvd_data.fast.spellings import need
 from hvd_data.order.keys import Indices
 
 # What `locate` and `files` raise for a sample whose error the general path should report.
@@ -40,11 +36,13 @@ class Origin(ABC):
     def locate(self, indices: Indices) -> Indices:
         """The core trusts its indices, so each one is checked here."""
         for subset in self.subsets:
-            if hasattr(subset.indices, "shape"):
+            if isinstance(subset.indices, np.ndarray | torch.Tensor):
                 picked: Any = np.asarray(subset.indices)[indices]
             else:
                 picked = [subset.indices[index] for index in indices.tolist()]
-            indices = np.asarray(picked).astype(np.int64, casting="safe")
+            if (picked := np.asarray(picked)).dtype.kind not in "iu":
+                raise TypeError(picked.dtype)
+            indices = picked.astype(np.int64, casting="safe")
         length = len(self.dataset)
         if indices.ndim != 1 or not -length <= indices.min() <= indices.max() < length:
             raise IndexError(indices)
@@ -72,13 +70,16 @@ class Origin(ABC):
     def image_fields(self, transformed: Any) -> tuple[Any, ...]:
         return (transformed,)
 
+    def _collated_fields(self, indices: Indices) -> list[Any]:
+        return list(default_collate([self.other_fields(index) for index in indices.tolist()]))
+
 
 def _file_list(files: ImageFiles, indices: Indices) -> FileList:
     root = os.fsencode(os.path.join(files.root, ""))
     return FileList(root, files.paths, indices, bool(files.exif), MAX_PIXELS, files.cache)
 
 
-class _OwnImages(Origin):
+class OwnImages(Origin):
     def files(self, indices: Indices) -> list[FileList]:
         return [_file_list(self.dataset.files, indices)]
 
@@ -93,16 +94,17 @@ class _OwnImages(Origin):
         return columns
 
 
-class _TorchvisionImages(Origin):
+class TorchvisionImages(Origin):
     """As torchvision reads them: never turned upright, and under Pillow's own pixel limit."""
 
     def files(self, indices: Indices) -> list[FileList]:
-        paths = PackedStrings(self.dataset.samples[index][0] for index in indices.tolist())
+        samples = (self.dataset.samples[index] for index in indices.tolist())
+        paths = PackedStrings(path for path, _ in samples)
         limit = int(min(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS))
         return [FileList(b"", paths, np.arange(len(indices)), False, limit, None)]
 
     def pixels(self, index: int) -> list[Image.Image]:
-        return [pil_loader(self.dataset.samples[index][0])]
+        return [self.dataset.loader(self.dataset.samples[index][0])]
 
     def other_fields(self, index: int) -> tuple[Any, ...]:
         target, change = self.dataset.samples[index][1], self.dataset.target_transform
@@ -111,10 +113,10 @@ class _TorchvisionImages(Origin):
     def columns(self, indices: Indices) -> list[Any] | None:
         if self.dataset.target_transform is not None:
             return None
-        return [default_collate([self.dataset.samples[index][1] for index in indices.tolist()])]
+        return self._collated_fields(indices)
 
 
-class _Pairs(Origin):
+class Pairs(Origin):
     def pipeline(self) -> Pipeline:
         return recognise_pair(self.dataset.transform)
 
@@ -129,13 +131,13 @@ class _Pairs(Origin):
         return ()
 
     def columns(self, indices: Indices) -> list[Any] | None:
-        return list(default_collate([self.other_fields(index) for index in indices.tolist()]))
+        return self._collated_fields(indices)
 
     def image_fields(self, transformed: Any) -> tuple[Any, ...]:
         return tuple(transformed)
 
 
-class _DeblurPairs(_Pairs):
+class DeblurPairs(Pairs):
     def pipeline(self) -> Pipeline:
         return recognise_deblur(self.dataset.transform, 1 if self.dataset.targets is None else 2)
 
@@ -144,7 +146,7 @@ class _DeblurPairs(_Pairs):
 
 
 @dataclass(frozen=True)
-class _Views(Origin):
+class Views(Origin):
     """`FlatViews`, whose samples are `(*views, label)`."""
 
     flat: FlatViews
@@ -174,25 +176,3 @@ class _Views(Origin):
 
     def image_fields(self, transformed: Any) -> tuple[Any, ...]:
         return tuple(transformed)
-
-
-def find_origin(dataset: Any, subsets: tuple[Subset[Any], ...] = ()) -> Origin:
-    """By exact type, since a subclass may read its samples in any way."""
-    kind = type(dataset)
-    if kind is Subset:
-        return find_origin(dataset.dataset, (*subsets, dataset))
-    if kind is FlatViews:
-        inner = find_origin(dataset.dataset, subsets)
-        need(isinstance(inner, _OwnImages | _TorchvisionImages), "the views are of no plain images")
-        return _Views(inner.dataset, inner.subsets, dataset, inner)
-    if kind is torchvision.datasets.ImageFolder:
-        is_default = dataset.loader is default_loader and torchvision.get_image_backend() == "PIL"
-        need(is_default or dataset.loader is pil_loader, "the dataset has a loader of its own")
-        return _TorchvisionImages(dataset, subsets)
-    if kind in (PairedFolder, DeblurDataset):
-        return (_Pairs if kind is PairedFolder else _DeblurPairs)(dataset, subsets)
-    if issubclass(kind, ImageDataset) and kind.__module__.startswith("hvd_data."):
-        return _OwnImages(dataset, subsets)
-    raise Unrecognised(
-        f"the dataset is a {kind.__name__}, which is neither hvd_data's nor a plain ImageFolder"
-    )

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from hvd_data.fast import core
-from hvd_data.fast.origins import Origin, find_origin
+from hvd_data.fast.datasets import find_origin
+from hvd_data.fast.origins import Origin
 from hvd_data.fast.pipelines import Pipeline
-from hvd_data.fast.program import Program, Shape
+from hvd_data.fast.program import Shape
 from hvd_data.fast.self_check import self_check
 from hvd_data.fast.spellings import Unrecognised
 
@@ -22,7 +25,7 @@ class Recogniser:
     """Cheap to ask again: it repeats the self-check only for a program that has changed."""
 
     def __init__(self) -> None:
-        self._checked: tuple[Program, list[Shape] | None] | None = None
+        self._checked: tuple[Any, list[Shape] | None] | None = None
 
     def recognise(self, dataset: Any) -> Recognition | str:
         """A string says what is in the way."""
@@ -31,8 +34,11 @@ class Recogniser:
         try:
             origin = find_origin(dataset)
             pipeline = origin.pipeline()
-            if self._checked is None or self._checked[0] != pipeline.program:
-                self._checked = pipeline.program, self_check(pipeline)
+            # torch's defaults decide how, and from which generator, the transforms draw.
+            blank = torch.empty(0)
+            case = pipeline.program, blank.dtype, blank.device
+            if self._checked is None or self._checked[0] != case:
+                self._checked = case, self_check(pipeline)
         except Unrecognised as obstacle:
             return str(obstacle)
         return Recognition(origin, pipeline, self._checked[1])

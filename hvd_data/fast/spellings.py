@@ -35,7 +35,8 @@ def need(condition: object, otherwise: str) -> None:
 
 
 def side(value: Any, least: int = 1) -> int:
-    need(type(value) is int and least <= value <= _LONGEST_SIDE, f"a size of {value!r}")
+    is_whole = type(value) is int or isinstance(value, np.integer)
+    need(is_whole and least <= value <= _LONGEST_SIDE, f"a size of {value!r}")
     return int(value)
 
 

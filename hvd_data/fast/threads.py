@@ -70,7 +70,7 @@ class Threads:
         Image.init()  # or a fork could catch a thread halfway through an import
         self._pid = os.getpid()
         self._queue = _Queue()
-        self._abandoned: set[Job] = set()
+        self._submitting = threading.Lock()
         threads: list[threading.Thread] = []
         weakref.finalize(self, _stop, self._pid, self._queue, threads)
         for number in range(count):
@@ -87,9 +87,13 @@ class Threads:
         return os.getpid() == self._pid
 
     def submit(self, job: Job) -> None:
-        self._abandoned -= {old for old in list(self._abandoned) if self._has_ended(old, 0)}
-        self._queue.jobs[job.request.address] = job
-        self._queue.core.hvd_submit(self._queue.address, job.request.address)
+        with self._submitting:
+            # Nobody waits for a job that was abandoned, or lost to an interrupt.
+            for oldest in list(self._queue.jobs.values()):
+                if not self._has_ended(oldest, 0):
+                    break
+            self._queue.jobs[job.request.address] = job
+            self._queue.core.hvd_submit(self._queue.address, job.request.address)
 
     def wait(self, job: Job, timeout: float) -> None:
         """A timeout of 0 is none."""
@@ -104,10 +108,10 @@ class Threads:
         """Returns at once, even if a thread is stuck on one of the job's files."""
         if self.are_here:
             self._queue.core.hvd_cancel(self._queue.address, job.request.address)
-            if not self._has_ended(job, 0):
-                self._abandoned.add(job)
+            self._has_ended(job, 0)
 
     def _has_ended(self, job: Job, milliseconds: int) -> bool:
+        """Lets go of the job if it has."""
         address = job.request.address
         if not self._queue.core.hvd_wait(self._queue.address, address, milliseconds):
             return False

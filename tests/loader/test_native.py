@@ -63,6 +63,11 @@ def test_through_subsets(root, indices):
     assert_close(*map(list, both_paths(dataset)))
 
 
+def test_a_mask_is_not_taken_for_indices(root):
+    with pytest.raises(TypeError):
+        list(Loader(Subset(ImageFolder(root, augmenting()), np.arange(12) < 6), 2, fast=True))
+
+
 def test_an_index_outside_the_dataset_is_an_error(root):
     with pytest.raises(IndexError, match="12"):
         list(Loader(Subset(ImageFolder(root, augmenting()), [0, 12]), 2, fast=True))

@@ -8,12 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 
 import psutil
 import pytest
 import torch
 
 from hvd_data import ImageFolder, Loader
+from hvd_data.fast.threads import Threads
 from tests.fast.support import (  # noqa: F401
     assert_close,
     augmenting,
@@ -51,6 +53,25 @@ def test_a_batch_is_not_overwritten_while_anything_refers_to_it(dataset, keep):
     assert torch.equal(torch.as_tensor(kept), copy)
 
 
+def test_nor_after_it_was_moved_to_shared_memory(dataset):
+    loader = Loader(dataset, 4, fast=True)
+    images = next(iter(loader))[0].detach_()
+    kept = images.numpy()
+    copy = kept.copy()
+    images.share_memory_()
+    del images
+    for _ in loader.stream(30):
+        pass
+    assert (kept == copy).all()
+
+
+def test_training_may_follow_a_pass_in_inference_mode(dataset):
+    loader = Loader(dataset, 4, fast=True)
+    with torch.inference_mode():
+        list(loader)
+    assert not any(field.is_inference() for batch in loader for field in batch)
+
+
 def test_the_memory_of_dropped_batches_is_reused(dataset):
     addresses = {images.data_ptr() for images, _ in Loader(dataset, 4, num_workers=2).stream(60)}
     assert len(addresses) <= 8
@@ -73,6 +94,25 @@ def test_abandoned_passes_leave_nothing_behind(dataset):
     del loader
     assert not our_threads() - before
     assert process.num_fds() <= descriptors
+
+
+def test_jobs_lost_to_an_interrupt_are_freed(dataset, monkeypatch):
+    loader, submit, lost = Loader(dataset, 2, fast=True), Threads.submit, weakref.WeakSet()
+
+    def interrupted(threads, job):
+        submit(threads, job)
+        lost.add(job)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Threads, "submit", interrupted)
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                next(iter(loader))
+    for _ in loader.stream(30):
+        pass
+    gc.collect()
+    assert not lost
 
 
 def test_passes_may_overlap(dataset):

@@ -1,5 +1,6 @@
 """Which path a loader takes, and what it says about it."""
 
+import functools
 import subprocess
 import sys
 
@@ -89,6 +90,45 @@ def test_a_torchvision_that_draws_differently_gets_the_general_path(root, monkey
     ):
         monkeypatch.setattr(v1.RandomResizedCrop, "get_params", staticmethod(changed))
         assert reason in Loader(ImageFolder(root, augmenting()), 2).explain()
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "name"),
+    [
+        (ImageFolder, ImageFolder, "__getitem__"),
+        (ImageFolder, v1.RandomHorizontalFlip, "forward"),
+        (ImageFolder, v1.ToTensor, "__call__"),
+        (torchvision.datasets.ImageFolder, torchvision.datasets.ImageFolder, "__getitem__"),
+        (torchvision.datasets.ImageFolder, torchvision.datasets.folder, "pil_loader"),
+    ],
+)
+def test_patched_code_is_run(root, monkeypatch, kind, owner, name):
+    loader = Loader(kind(root, augmenting()), 4, num_workers=0)
+    original, calls = getattr(owner, name), []
+    patch = functools.wraps(original)(lambda *arguments: calls.append(1) or original(*arguments))
+    monkeypatch.setattr(owner, name, patch)
+    list(loader)
+    assert len(calls) == 12
+
+
+def test_another_default_dtype_draws_differently(root):
+    ours, theirs = both_paths(
+        ImageFolder(root, v2.Compose([v2.RandomResizedCrop(9), v2.ToImage()])), num_workers=0
+    )
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_close(list(ours), list(theirs), grey_level=1)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_views_tail_may_reseed(root):
+    def reseed(image):
+        torch.default_generator.manual_seed(2**40 + 7)
+        return image
+
+    dataset = ImageFolder(root, MultiView(augmenting(reseed), augmenting()))
+    assert_close(*map(list, both_paths(dataset, path=HEAD, num_workers=0)))
 
 
 def test_the_loops_generator_is_left_alone(root):
