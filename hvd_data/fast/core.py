@@ -10,7 +10,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
-INTERFACE_VERSION = 3
+INTERFACE_VERSION = 4
 LIBRARY_PATH = Path(__file__).parent / "native" / "core.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "

@@ -43,6 +43,7 @@ class CropDraws(IntEnum):
 
 
 FILTERS = ("bilinear", "bicubic", "lanczos")
+MAY_RESIZE_DOWN_FIRST = 4
 PADDINGS = ("constant", "edge", "reflect", "symmetric")
 
 

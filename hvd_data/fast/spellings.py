@@ -4,6 +4,7 @@ A translation gets the transform and the form of its input. It raises `Unrecogni
 argument with which the core would not give the transform's own result, or its own error.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,15 @@ from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from hvd_data.fast.program import FILTERS, PADDINGS, Code, CropDraws, Form, Op
+from hvd_data.fast.program import (
+    FILTERS,
+    MAY_RESIZE_DOWN_FIRST,
+    PADDINGS,
+    Code,
+    CropDraws,
+    Form,
+    Op,
+)
 from hvd_data.transforms.photometric import RandomRadiusBlur, RandomThresholdSolarize
 
 Translation = Callable[[Any, Form], list[Op]]
@@ -83,7 +92,16 @@ def _filter(transform: Any, form: Form) -> int:
         # Overshoots are clipped after each pass only where the resizing is done on bytes.
         on_bytes = _is_v2(transform) and form.dtype == torch.uint8
         need(name == "bilinear" or on_bytes, f"{name} on a tensor; move it before the conversion")
-    return FILTERS.index(name)
+    return FILTERS.index(name) + (
+        MAY_RESIZE_DOWN_FIRST if form.kind is Image.Image and _pillow_may_resize_down_first() else 0
+    )
+
+
+@functools.cache
+def _pillow_may_resize_down_first() -> bool:
+    """Older releases always resize across first."""
+    tall = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 16), dtype=np.uint8))
+    return tall.resize((15, 32)).tobytes() == tall.resize((16, 32)).resize((15, 32)).tobytes()
 
 
 @_translates(v1.Resize, v2.Resize)

@@ -34,7 +34,10 @@ Op random_op(Dice& roll) {
   switch (code) {
     case Code::kResize:
     case Code::kResizedCrop:
-      return {code, nullptr, {roll(0, 2), height, width, 0.01, roll(1, 3), 0.2, 5, -1.6, 1.6}};
+      return {code,
+              nullptr,
+              {roll(0, 2) + flag * kMayResizeDownFirst, height, width, 0.01, roll(1, 3), 0.2, 5,
+               -1.6, 1.6}};
     case Code::kResizeShort:
       return {code, nullptr, {roll(0, 2), flag * height, height + width}};
     case Code::kCenterCrop:

@@ -2,10 +2,12 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, v2
 
@@ -153,6 +155,13 @@ class TestChains:
             pipeline = recognise_single(v1.Compose(steps))
             assert not pipeline.tail
             assert worst_difference(path, pipeline, picture(80, 57), seed) <= GEOMETRY[0]
+
+
+@pytest.mark.parametrize("size", [(50, 100), (100, 50), (60, 64), (60, 65), (20, 70)])
+def test_sharp_edges_are_clipped_in_pillows_order(path, size):
+    noise = np.random.default_rng(0).integers(2, size=(*size[::-1], 3), dtype=np.uint8) * 255
+    pipeline = recognise_single(v1.Resize((56, 56), InterpolationMode.LANCZOS))
+    assert worst_difference(path, pipeline, Image.fromarray(noise), 0) < 0.05
 
 
 def test_the_usual_crop_is_rarely_declined_and_never_different(path):

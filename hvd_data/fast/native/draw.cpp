@@ -97,7 +97,11 @@ class Drawer {
   }
 
   void resize(const Op& op, int height, int width) {
-    add(Action::kResize, {0, 0, height, width}).filter = static_cast<Filter>(op.whole(0));
+    const int rows_lost = size_.height - height, columns_lost = size_.width - width;
+    Step& step = add(Action::kResize, {0, 0, height, width});
+    step.filter = static_cast<Filter>(op.whole(0) % kMayResizeDownFirst);
+    step.down_first =
+        op.whole(0) >= kMayResizeDownFirst && rows_lost > std::max(2 * columns_lost, 0);
   }
 
   void resize_short(const Op& op) {

@@ -5,7 +5,7 @@
 
 namespace hvd {
 
-constexpr int kInterfaceVersion = 3;
+constexpr int kInterfaceVersion = 4;
 constexpr int kMaxSources = 2;
 
 enum class Status : int32_t {
@@ -39,6 +39,8 @@ enum class Code : int64_t {
 };
 
 enum class Filter { kBilinear, kBicubic, kLanczos };
+// Added to an op's filter: choose the order of the passes as Pillow 13 does.
+constexpr int kMayResizeDownFirst = 4;
 enum class Padding { kConstant, kEdge, kReflect, kSymmetric };
 enum class CropDraws { kBothUnlessExact, kEachUnlessExact, kAlways };
 

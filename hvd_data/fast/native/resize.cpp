@@ -108,21 +108,23 @@ Rect Resizer::region_for(Size from, Size to, Filter filter, Rect window) {
                        down.end(window.bottom() - 1), across.end(window.right() - 1));
 }
 
-Planes Resizer::resize(const Planes& region, Size from, Size to, Filter filter, Rect window,
-                       Scratch& scratch) {
-  const bool changes_height = from.height != to.height;
+Planes Resizer::resize(const Planes& region, Size from, Size to, Filter filter, bool down_first,
+                       Rect window, Scratch& scratch) {
   Planes image = region;
-  if (from.width != to.width) {
-    const Size size{region.height, window.width};
-    image = changes_height ? scratch.temporary.planes(size) : scratch.next(size);
-    weigh(from.width, to.width, filter, window.left, window.width);
-    resize_across(region, weights_, image, rearranged_);
+  for (const bool is_down : {down_first, !down_first}) {
+    if (is_down ? from.height == to.height : from.width == to.width) continue;
+    const Planes result =
+        scratch.next(is_down ? Size{window.height, image.width} : Size{image.height, window.width});
+    if (is_down) {
+      weigh(from.height, to.height, filter, window.top, window.height);
+      resize_down(image, weights_, result);
+    } else {
+      weigh(from.width, to.width, filter, window.left, window.width);
+      resize_across(image, weights_, result, rearranged_);
+    }
+    image = result;
   }
-  if (!changes_height) return image;
-  const Planes result = scratch.next(window.size());
-  weigh(from.height, to.height, filter, window.top, window.height);
-  resize_down(image, weights_, result);
-  return result;
+  return image;
 }
 
 void Resizer::weigh(int from, int to, Filter filter, int first, int count) {

@@ -22,9 +22,10 @@ class Resizer {
   // The part of the input that `window` of the output depends on.
   static Rect region_for(Size from, Size to, Filter filter, Rect window);
 
-  // `region` holds that part; the result is the window.
-  Planes resize(const Planes& region, Size from, Size to, Filter filter, Rect window,
-                Scratch& scratch);
+  // `region` holds that part; the result is the window. Each pass clips its overshoots, so their
+  // order shows on sharp edges.
+  Planes resize(const Planes& region, Size from, Size to, Filter filter, bool down_first,
+                Rect window, Scratch& scratch);
 
  private:
   void weigh(int from, int to, Filter filter, int first, int count);

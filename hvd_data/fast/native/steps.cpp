@@ -42,7 +42,8 @@ Planes apply(const Step& step, const Planes& image, Resizer& resizer, Scratch& s
       return pad(image, window.moved(step.output.top, step.output.left), step.padding, step.fill,
                  scratch);
     case Action::kResize:
-      return resizer.resize(image, step.input, step.output.size(), step.filter, window, scratch);
+      return resizer.resize(image, step.input, step.output.size(), step.filter, step.down_first,
+                            window, scratch);
     case Action::kFlipColumns:
       return flip_columns(image, scratch);
     case Action::kFlipRows:

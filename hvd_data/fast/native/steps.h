@@ -34,6 +34,7 @@ struct Step {
   float amount = 0;
   bool as_tensor = false;
   Filter filter = {};
+  bool down_first = false;
   Padding padding = {};
   Colour fill = {};
   Size kernel = {};
