@@ -45,6 +45,7 @@ def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
             r'from distutils[^"]*',
             "import sysconfig; print(sysconfig.get_path('include'))",
         ),
+        Edit("horovod/runner/js_run.py", r"distutils.spawn import", "shutil import which as"),
         # setuptools would fetch these by itself, past pip's settings. The build needs none.
         Edit("setup.py", r"setup_requires=.*", ""),
         # Debugging information costs a minute, and most of the wheel's size.
