@@ -139,6 +139,8 @@ def _allocate_large_tiff(image: Image.Image) -> None:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "RGB":
+        return image._new(image.im)  # a plain image, as `convert` gives, without its copy
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_8_bits(image)
     image.info.pop("transparency", None)
