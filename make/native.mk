@@ -15,10 +15,16 @@ $(NATIVE)/core.abi3.so: $(NATIVE_SOURCES) $(NATIVE_HEADERS) setup.py | packages
 		rm -rf $(NATIVE)/*.so build/lib.*; \
 		$(BIN)/python setup.py --quiet build_ext --inplace; }
 
+# The wheel redistributes this machine's libjpeg-turbo, so it carries that build's licence.
+JPEG_LICENCE ?= $(firstword $(wildcard /usr/share/doc/libjpeg*turbo*/copyright \
+	/usr/share/licenses/libjpeg-turbo/LICENSE.md))
+
 wheel: | packages ## Build dist/*.whl, which carries its own libjpeg-turbo
 	rm -rf build/wheel
 	$(BIN)/python -m pip install --quiet auditwheel patchelf
-	$(BIN)/python -m build --outdir build/wheel
+	@cp "$(JPEG_LICENCE)" $(NATIVE)/NOTICE.libjpeg-turbo || { echo "No licence of libjpeg-turbo" \
+		"was found: apt-get install libjpeg-dev, or name the file in JPEG_LICENCE" >&2; exit 1; }
+	trap 'rm $(NATIVE)/NOTICE.libjpeg-turbo' EXIT; $(BIN)/python -m build --outdir build/wheel
 	$(BIN)/auditwheel repair --wheel-dir build/wheel/repaired build/wheel/*.whl
 	@for part in native/core .libs/libjpeg; do \
 		$(BIN)/python -m zipfile --list build/wheel/repaired/*.whl | grep -q "$$part.*\.so" \
