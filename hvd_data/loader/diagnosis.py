@@ -2,7 +2,9 @@
 
 import errno
 import os
+import traceback
 from collections.abc import Iterator
+from multiprocessing import resource_sharer
 
 from hvd_data.resources import descriptor_limit, shm_free_bytes
 
@@ -32,11 +34,12 @@ def blames_the_machine(error: BaseException) -> bool:
 
 def machine_advice(error: BaseException) -> str | None:
     text = "\n".join(map(str, causes(error)))
+    no_descriptors = (
+        f"ran out of file descriptors (the limit is {descriptor_limit()}). Raise the limit with "
+        "`ulimit -n 65536`, or lower num_workers or prefetch_factor."
+    )
     if any(sign in text for sign in _NO_DESCRIPTORS):
-        return (
-            f"The process ran out of file descriptors (the limit is {descriptor_limit()}). Raise "
-            "the limit with `ulimit -n 65536`, or lower num_workers or prefetch_factor."
-        )
+        return f"The process {no_descriptors}"
     free = shm_free_bytes()
     no_space = os.strerror(errno.ENOSPC) in text and free is not None and free < 1 << 20
     if no_space or any(sign in text for sign in _NO_SHARED_MEMORY):
@@ -50,4 +53,8 @@ def machine_advice(error: BaseException) -> str | None:
             "A worker process died. If it was killed, the host probably ran out of memory: lower "
             "num_workers or prefetch_factor. To see a crash in this process, pass num_workers=0."
         )
+    # The worker's own error stays in a thread of its own: this side sees only a closed socket.
+    frames = traceback.walk_tb(error.__traceback__)
+    if any(frame.f_code.co_filename == resource_sharer.__file__ for frame, _ in frames):
+        return f"A worker process died while it handed over a batch, or it {no_descriptors}"
     return None

@@ -105,6 +105,16 @@ def test_too_few_descriptors_are_named():
     assert outcomes[-1] == "finished"
 
 
+def refuse_to_hand_over(worker_id):
+    multiprocessing.reduction.send_handle = lambda *arguments: None
+
+
+def test_a_broken_handover_is_named():
+    loader = alone(Draws(4), 2, num_workers=1, worker_init_fn=refuse_to_hand_over)
+    with pytest.raises(RuntimeError, match=r"handed over a batch.*ulimit -n"):
+        list(loader)
+
+
 def test_a_full_dev_shm_is_named():
     shrink = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs /dev/shm && "$@"', "-"]
     if not shutil.which("unshare") or subprocess.run([*shrink, "true"]).returncode:
