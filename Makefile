@@ -45,9 +45,8 @@ $(BIN)/pip:
 		"$(PYTHON) is older than 3.10: name a newer one, as in make PYTHON=python3.12"
 	$(PYTHON) -m venv $(VENV)
 
-# Python compiles the few modules that get imported faster than pip would compile them all.
 $(PACKAGES_STAMP): setup.cfg | $(BIN)/pip
-	$(BIN)/python -m pip install --no-compile --editable '.[dev]'
+	$(BIN)/python -m pip install --editable '.[dev]'
 	@touch $@
 
 $(HOROVOD_STAMP): $(TORCH_RECORD) | $(PACKAGES_STAMP)

@@ -12,6 +12,7 @@ def elastic_job(folder, hosts, *args):
     require_horovod("gloo")
     (folder / "hosts.txt").write_text(hosts)
     options = ["-np", "2", "--min-np", "1", "--max-np", "4", "--network-interface", "lo"]
+    options += ["--gloo-timeout-seconds", "120"]  # a new host's imports must fit into it
     discovery = ["--host-discovery-script", ROOT / "examples" / "discover_hosts.sh"]
     return Job([*horovodrun(), *options, *discovery, sys.executable, *args], cwd=folder)
 
@@ -26,7 +27,7 @@ def test_every_sample_is_trained_on_once_whatever_the_hosts_do(tmp_path):
             jobs.append(
                 stack.enter_context(elastic_job(folder, "localhost:1\n127.0.0.1:1\n", *args))
             )
-        results = [job.finish(600) for job in jobs]
+        results = [job.finish(400) for job in jobs]
     for folder, result in zip(folders, results, strict=True):
         assert result.returncode == 0, result.stderr
         (report,) = reports(folder)

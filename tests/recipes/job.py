@@ -30,7 +30,7 @@ args.num_workers = 0
 report["pairs"] = [batch[3].tolist() for batch in Data(args).get_loader()["train"]]
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    Data(Namespace(distributed=False))
+    Data(Namespace(do_train=False, distributed=False))
 report["warning"] = str(caught[0].message)
 (folder / f"rank{hvd.rank()}.json").write_text(json.dumps(report))
 
