@@ -48,8 +48,8 @@ def test_killed_at_four_ranks_and_finished_at_two(tmp_path):
     saved = steps_taken(checkpoint)
     assert 0 < saved < 4 * GENERATED_STEPS
     result = launch("horovod", 2, args)
-    epoch, step = divmod(saved, GENERATED_STEPS)
-    assert f"at epoch {epoch + 1}, step {step}" in result.stdout
+    epoch, step = divmod(saved - 1, GENERATED_STEPS)
+    assert f"at epoch {epoch + 1}, step {step + 1}" in result.stdout
     assert steps_taken(checkpoint) == 4 * GENERATED_STEPS
     assert accuracy(result) >= 0.8
 
