@@ -83,14 +83,14 @@ def test_a_rank_left_waiting_gives_up(job):
     ("kind", "fault", "message"),
     [
         ("mpi", "exception", "ZeroDivisionError"),
-        ("gloo", "kill_a_worker", "DataLoader worker"),
+        ("gloo", "kill_a_worker", "DataLoader worker|A worker process died"),  # by when it is seen
         ("mpi", "iterate_alone", "shard=False"),
     ],
 )
 def test_a_fault_on_one_rank_ends_the_job(kind, fault, message):
     result = launch(kind, 2, [JOBS / "faults.py", fault], check=False)
     assert result.returncode != 0
-    assert message in result.stderr
+    assert re.search(message, result.stderr), result.stderr
 
 
 @pytest.mark.parametrize("kind", ["mpi", "gloo"])
