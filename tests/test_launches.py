@@ -99,3 +99,10 @@ def test_ctrl_c_ends_the_job(kind):
         job.wait_for(lambda: job.output()[0].count("running") == 2)
         os.killpg(job.process.pid, signal.SIGINT)
         assert job.finish(120).returncode != 0
+
+
+def test_sigterm_to_horovodrun_alone_reaches_the_ranks():
+    with Job([*launcher("mpi", 2), JOBS / "faults.py", "train"]) as job:
+        job.wait_for(lambda: job.output()[0].count("running") == 2)
+        job.process.terminate()
+        assert job.finish(120).returncode != 0

@@ -46,6 +46,8 @@ def edits_for(cxx_standard: int, gpu: bool) -> tuple[Edit, ...]:
             "import sysconfig; print(sysconfig.get_path('include'))",
         ),
         Edit("horovod/runner/js_run.py", r"distutils.spawn import", "shutil import which as"),
+        # A shell between horovodrun and mpirun would die of SIGTERM, and leave the job running.
+        Edit("horovod/runner/mpi_run.py", r"'-c', (?=mpirun_command\])", r"\g<0>'exec ' + "),
         # setuptools would fetch these by itself, past pip's settings. The build needs none.
         Edit("setup.py", r"setup_requires=.*", ""),
         # Debugging information costs a minute, and most of the wheel's size.
