@@ -16,6 +16,7 @@ from hvd_data.loader.assembly import assemble, pinned, read_in_python
 from hvd_data.loader.engine import Delivery, ReadOptions, Task
 from hvd_data.loader.reading import SampleReader
 from hvd_data.order.keys import torch_seeds
+from hvd_data.order.plan import ceil_div
 
 _DEFAULT_PREFETCH = 2
 
@@ -71,7 +72,7 @@ class NativeEngine:
 
     def _depth_for(self, task: Task) -> int:
         """The batch that the loop waits for, and enough after it to keep every thread busy."""
-        to_fill_threads = -(-thread_count(self._options) // max(len(task.indices), 1))
+        to_fill_threads = ceil_div(thread_count(self._options), max(len(task.indices), 1))
         return 1 + (self._options.prefetch_factor or _DEFAULT_PREFETCH) * to_fill_threads
 
     def _start(self, threads: Threads, task: Task, is_early: bool = False) -> _Started:

@@ -15,7 +15,7 @@ _SECOND_FACTOR = 0x94D049BB133111EB
 
 
 class Purpose(IntEnum):
-    """Keeps the uses of one seed independent of each other."""
+    """Keeps the uses of one seed independent of each other. Saved states rely on the numbers."""
 
     ORDER = 1
     SAMPLE = 2
@@ -24,7 +24,6 @@ class Purpose(IntEnum):
     CLASSES = 5
     MEMBERS = 6
     SUBSTITUTE = 7
-    WORKERS = 8
     SAMPLER = 9
     RECIPE = 10
 

@@ -7,6 +7,7 @@ from typing import Any
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.deblur import NAMES, DeblurDataset
 from hvd_data.loader import Loader
+from hvd_data.order.plan import ceil_div
 from hvd_data.recipes.pinning import has_accelerator
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
 from hvd_data.transforms.deblur import DeblurTransform
@@ -95,7 +96,7 @@ class Data:
             )
         workers = self._option("num_workers", None)
         if workers is not None:
-            workers = -(-whole_number("args.num_workers", workers, 0) // sharers)
+            workers = ceil_div(whole_number("args.num_workers", workers, 0), sharers)
         return {
             "batch_size": total // sharers,
             "mode": mode,

@@ -9,6 +9,7 @@ from hvd_data.datasets.base import Transform
 from hvd_data.datasets.views import FlatViews
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
+from hvd_data.order.plan import ceil_div
 from hvd_data.recipes.labelled import beneath_subsets, label_source, labelled_part
 from hvd_data.recipes.pinning import has_accelerator
 from hvd_data.recipes.pipelines import paws_transforms
@@ -104,7 +105,7 @@ def semi_supervised_loaders(
     sampler = _stratified(
         part, images_per_class, classes_per_batch, unique_classes, own_seed, options
     )
-    sampler.set_inner_epochs(-(-len(unlabelled) // len(sampler)))
+    sampler.set_inner_epochs(ceil_div(len(unlabelled), len(sampler)))
     copies = [labelled_transform or large] * whole_number("labelled_views", labelled_views, 1)
     options.pop("drop_last", None)
     loader = Loader(
