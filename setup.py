@@ -10,7 +10,7 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-NATIVE = "hvd_data/fast/native"
+NATIVE = "hvd_data/native/src"
 FLAGS = [
     # Recent setuptools keep CFLAGS from C++, but that is where people name an include folder.
     *shlex.split(os.environ.get("CFLAGS", "")),
@@ -25,11 +25,12 @@ FLAGS = [
 ]
 
 
-def library(name, folder, links=()):
+def library(name, folders, links=()):
     """A plain shared library, called through ctypes: one build serves every Python and torch."""
     return Extension(
-        f"hvd_data.fast.native.{name}",
-        sources=sorted(glob(f"{folder}/*.cpp")),
+        f"hvd_data.native.{name}",
+        sources=sorted(file for folder in folders for file in glob(f"{NATIVE}/{folder}/*.cpp")),
+        include_dirs=[NATIVE],
         depends=sorted(glob(f"{NATIVE}/**/*.h", recursive=True)),
         libraries=list(links),
         language="c++",
@@ -39,7 +40,10 @@ def library(name, folder, links=()):
     )
 
 
-LIBRARIES = [library("core", NATIVE), library("with_libjpeg", f"{NATIVE}/libjpeg", ["jpeg"])]
+LIBRARIES = [
+    library("libcore", ["io", "codecs", "ops", "runtime"]),
+    library("libwith_jpeg", ["codecs/libjpeg"], ["jpeg"]),
+]
 
 setup(
     ext_modules=LIBRARIES if sys.platform == "linux" else [],

@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image, features
 from torchvision import io, transforms
 
-from hvd_data.datasets.decoding import MAX_PIXELS
-from hvd_data.datasets.packed import PackedStrings
-from hvd_data.fast import core
-from hvd_data.fast.pipelines import recognise_single
-from hvd_data.fast.request import FileList, Rendering, Request, Worker
+from hvd_data.compiler.pipelines import recognise_single
+from hvd_data.images.decoding import MAX_PIXELS
+from hvd_data.native import core
+from hvd_data.native.request import FileList, Rendering, Request, Worker
+from hvd_data.storage.packed import PackedStrings
 
 
 def decoders(paths):

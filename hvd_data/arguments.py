@@ -27,3 +27,11 @@ def checked_seed(value: Any) -> int:
     if not -(2**63) <= seed < 2**64:
         raise ValueError(advice)
     return seed
+
+
+def checked_index(index: int, length: int) -> int:
+    """`index` as a plain, non-negative integer."""
+    index = operator.index(index)
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of range for {length} items")
+    return index % length

@@ -28,7 +28,7 @@ TORCH_RECORD = ".venv/lib/python3.11/site-packages/torch-2.14.1.dist-info/RECORD
 def project(tmp_path):
     for name in ("Makefile", "setup.cfg", "setup.py"):
         shutil.copy(PROJECT / name, tmp_path)
-    for name in ("make", "hvd_data/fast"):
+    for name in ("make", "hvd_data/native"):
         shutil.copytree(PROJECT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.so"))
     return tmp_path
 
@@ -61,7 +61,7 @@ def test_a_new_checkout_is_set_up_and_only_once(project):
     ("changed", "step"),
     [
         ("setup.cfg", "packages"),
-        ("hvd_data/fast/native/resize.h", "core"),
+        ("hvd_data/native/src/ops/resize.h", "core"),
         (TORCH_RECORD, "horovod"),
     ],
 )

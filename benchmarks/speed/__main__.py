@@ -17,7 +17,7 @@ from benchmarks.speed.corpus import Trees, default_corpus
 from benchmarks.speed.ranks import horovodrun
 from benchmarks.speed.rows import ROWS, Row
 from hvd_data.cli.output import note
-from hvd_data.resources import usable_cores
+from hvd_data.runtime.resources import usable_cores
 
 NAMES = [*(row.name for row in ROWS), "memory"]
 PEERS_PYTHON = Path(__file__).resolve().parents[2] / ".venv-peers/bin/python"

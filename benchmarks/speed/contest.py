@@ -21,7 +21,7 @@ from benchmarks.speed.rows import PEERS, Row
 from hvd_data.cli.bench import runner
 from hvd_data.cli.bench.race import Lane, LaneError, race, worker_counts
 from hvd_data.cli.output import note
-from hvd_data.resources import usable_cores
+from hvd_data.runtime.resources import usable_cores
 
 STOCK = "stock"
 RANKS = 2

@@ -7,7 +7,7 @@ from typing import Any
 import hvd_data
 from benchmarks.speed import baselines
 from hvd_data.cli.bench.runner import Feed
-from hvd_data.resources import usable_cores
+from hvd_data.runtime.resources import usable_cores
 
 CACHE = "3GB"
 

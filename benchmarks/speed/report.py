@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.speed.contest import STOCK, Timing
 from benchmarks.speed.rows import PEERS, Row
-from hvd_data.resources import usable_cores
+from hvd_data.runtime.resources import usable_cores
 
 Result = dict[str, Any]
 

@@ -4,7 +4,6 @@ import argparse
 import os
 from dataclasses import asdict
 
-from hvd_data import resources
 from hvd_data.cli.allreduce import CONTROLLER_NAMES, Controller, allreduce_fault, run_allreduce
 from hvd_data.cli.command import Commands, add_command
 from hvd_data.cli.diagnosis import findings
@@ -12,6 +11,7 @@ from hvd_data.cli.diagnosis.findings import Finding
 from hvd_data.cli.diagnosis.probe import installed_horovod, probe
 from hvd_data.cli.output import print_json, print_table, progress, say, styled
 from hvd_data.cli.processes import version_of
+from hvd_data.runtime import resources
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "bold red", "skipped": "dim"}
 

@@ -14,7 +14,7 @@ from hvd_data.cli.horovod_build.plan import HOROVOD_VERSION, Plan, make_plan
 from hvd_data.cli.horovod_build.toolchain import INSTALL_MPI, find_toolchain
 from hvd_data.cli.horovod_build.wheel import PIP, build_wheel
 from hvd_data.cli.output import note, print_json, progress, say
-from hvd_data.resources import usable_cores
+from hvd_data.runtime.resources import usable_cores
 
 # Each compiler takes up to a gigabyte, and few files are slow enough to gain from more.
 _MOST_DEFAULT_JOBS = 8

@@ -151,8 +151,8 @@ def _stems(path: str) -> set[str]:
 
 
 def _entries(path: str) -> tuple[list[str], list[str]]:
-    from hvd_data.datasets.progress import Progress
     from hvd_data.datasets.scanning import read_folder
+    from hvd_data.runtime.progress import Progress
 
     with Progress(f"scanning {path}", "files") as progress:
         folders, images = read_folder(os.fsencode(path), progress)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import Dataset
 
-from hvd_data.datasets.decoding import ImageError
+from hvd_data.arguments import checked_index
 from hvd_data.datasets.files import ImageFiles
 from hvd_data.datasets.messages import CHANGING_SAMPLES
-from hvd_data.datasets.packed import checked_index
+from hvd_data.images.decoding import ImageError
 
 Transform = Callable[..., Any]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.scanning import existing_folder, list_images
+from hvd_data.storage.packed import PackedStrings
 
 NAMES = ("GOPRO_Large", "REDS", "Demo")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from hvd_data.datasets.cache import PixelCache, open_cache
-from hvd_data.datasets.decoding import read_image
-from hvd_data.datasets.packed import PackedStrings
-from hvd_data.datasets.pillow_guards import croppable
+from hvd_data.images.cache import PixelCache, open_cache
+from hvd_data.images.decoding import read_image
+from hvd_data.images.pillow_guards import croppable
+from hvd_data.storage.packed import PackedStrings
 
 
 class ImageFiles:

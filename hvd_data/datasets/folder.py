@@ -13,13 +13,14 @@ from PIL import Image
 
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
 from hvd_data.datasets.classes import class_numbers, given_classes
-from hvd_data.datasets.decoding import read_image
 from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.packed import IntegerView, ListView, PackedStrings
-from hvd_data.datasets.progress import Progress
 from hvd_data.datasets.scanning import existing_folder, images_under, read_folder
 from hvd_data.datasets.splits import are_splits
+from hvd_data.images.decoding import read_image
+from hvd_data.runtime.progress import Progress
+from hvd_data.storage.packed import PackedStrings
 
 
 class ImageFolder(ImageDataset):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.scanning import list_images
+from hvd_data.storage.packed import PackedStrings
 
 Side = dict[str, str]  # from the name that both sides share to the path under the root
 

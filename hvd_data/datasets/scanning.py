@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Iterator
 from itertools import chain
 
-from hvd_data.datasets.packed import PackedStrings
-from hvd_data.datasets.progress import Progress
+from hvd_data.runtime.progress import Progress
+from hvd_data.storage.packed import PackedStrings
 
 MAX_DEPTH = 64
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hvd_data.datasets.base import ImageDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.packed import IntegerView
+from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.tables.labels import read_labels
 
 

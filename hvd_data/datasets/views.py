@@ -5,7 +5,7 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from hvd_data.datasets.identity import fingerprint, sample_path
-from hvd_data.transforms.multi_view import MultiView
+from hvd_data.images.multi_view import MultiView
 
 
 class FlatViews(Dataset[Any]):

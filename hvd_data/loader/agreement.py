@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from typing import Any
 
-from hvd_data.world import World, exchange
+from hvd_data.runtime.world import World, exchange
 
 _CURES = {
     "call": "Every rank must iterate and gather the same loaders in the same order.",

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from hvd_data.order.keys import Indices
-from hvd_data.world import World, exchange
+from hvd_data.runtime.world import World, exchange
 
 
 @dataclass(frozen=True)

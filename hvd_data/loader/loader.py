@@ -7,14 +7,14 @@ from typing import Any, NoReturn, TypeVar
 from torch.utils.data import DataLoader, Dataset
 
 from hvd_data.arguments import checked_seed, whole_number
-from hvd_data.launcher import is_elastic
-from hvd_data.loader.engine import ReadOptions, SampleError
+from hvd_data.engines.contract import ReadOptions, SampleError
 from hvd_data.loader.passes import Pass, stream
 from hvd_data.loader.sampler_views import EvaluationView, SamplerView, TrainingView
 from hvd_data.loader.service import Service
 from hvd_data.loader.settings import Settings, dataloader_arguments
 from hvd_data.loader.stats import Stopwatch
-from hvd_data.world import World, init, refuse_in_horovod_state
+from hvd_data.runtime.launcher import is_elastic
+from hvd_data.runtime.world import World, init, refuse_in_horovod_state
 
 Sample = TypeVar("Sample")
 

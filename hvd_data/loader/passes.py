@@ -6,9 +6,9 @@ import time
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from hvd_data.engines.contract import ReadOptions, Task
+from hvd_data.engines.diagnosis import machine_advice
 from hvd_data.loader.cursor import Mark
-from hvd_data.loader.diagnosis import machine_advice
-from hvd_data.loader.engine import ReadOptions, Task
 from hvd_data.loader.loops import Loop, loop_around
 from hvd_data.loader.relay import EpochRelay
 from hvd_data.loader.service import Service

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hvd_data.engines.contract import SampleError
 from hvd_data.loader.cursor import Mark
-from hvd_data.loader.engine import SampleError
-from hvd_data.loader.foreign import ForeignPlan
 from hvd_data.loader.gathering import Rows
 from hvd_data.loader.stats import Stopwatch
 from hvd_data.order.plan import Plan, Step
+from hvd_data.samplers.foreign import ForeignPlan
 
 
 @dataclass

@@ -2,23 +2,11 @@
 
 import contextlib
 import numbers
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 from hvd_data.loader.cursor import Cursor
-
-_heard = ContextVar("heard", default=True)
-
-
-@contextlib.contextmanager
-def unheard() -> Iterator[None]:
-    """For the calls of `set_epoch` that a loader causes: they are no choice of the script's."""
-    token = _heard.set(False)
-    try:
-        yield
-    finally:
-        _heard.reset(token)
+from hvd_data.samplers.epoch_calls import called_by_loader, is_called_by_script
 
 
 class EpochRelay:
@@ -32,13 +20,13 @@ class EpochRelay:
         self.cursors: list[Cursor] = []
 
     def __call__(self, epoch: int, *args: Any, **kwargs: Any) -> Any:
-        for cursor in self.cursors if _heard.get() else ():
+        for cursor in self.cursors if is_called_by_script() else ():
             cursor.set_epoch(epoch)
-        with unheard():
+        with called_by_loader():
             return self._set_epoch(epoch, *args, **kwargs)
 
     def tell_sampler(self, epoch: int) -> None:
-        with unheard():
+        with called_by_loader():
             self._set_epoch(epoch)
 
 

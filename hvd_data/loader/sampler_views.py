@@ -3,11 +3,11 @@
 from typing import Any
 
 from hvd_data.loader.cursor import Cursor
-from hvd_data.loader.schedules import OwnSchedule, Schedule
 from hvd_data.order.orders import Sequential
 from hvd_data.order.plan import Plan
-from hvd_data.order.stretches import Tail
-from hvd_data.samplers import DistributedEvalSampler, IndexSampler, ShardedSampler
+from hvd_data.order.strided import Tail
+from hvd_data.samplers.schedules import OwnSchedule, Schedule
+from hvd_data.samplers.sharded import DistributedEvalSampler, IndexSampler, ShardedSampler
 
 
 class SamplerView(IndexSampler):

@@ -10,21 +10,21 @@ from typing import Any
 from torch.utils.data import DistributedSampler
 
 from hvd_data.datasets.identity import fingerprint
+from hvd_data.engines.contract import Delivery
+from hvd_data.engines.reading import SampleReader
+from hvd_data.engines.routing import Router
 from hvd_data.loader.agreement import agree
 from hvd_data.loader.cursor import Cursor, Mark, Progress
-from hvd_data.loader.engine import Delivery
 from hvd_data.loader.gathering import gather
-from hvd_data.loader.reading import SampleReader
 from hvd_data.loader.record import Record
 from hvd_data.loader.relay import link_epochs
-from hvd_data.loader.routing import Router
-from hvd_data.loader.schedules import ForeignSchedule
 from hvd_data.loader.settings import Settings
 from hvd_data.loader.state import Identity, decode, encode
 from hvd_data.loader.stats import StarvationAlarm
 from hvd_data.order.plan import Plan, Step
-from hvd_data.order.stretches import Stretches
-from hvd_data.samplers import ShardedSampler
+from hvd_data.order.strided import StridedPlan
+from hvd_data.samplers.schedules import ForeignSchedule
+from hvd_data.samplers.sharded import ShardedSampler
 
 _MOST_ERRORS_SHOWN = 10
 
@@ -119,7 +119,7 @@ class Service:
 
     def load(self, *states: Any) -> None:
         identity = self._identity()
-        end = identity.length if isinstance(self.schedule.plan(), Stretches) else None
+        end = identity.length if isinstance(self.schedule.plan(), StridedPlan) else None
         self.cursor.load(*(decode(state, identity, end) for state in states))
         self._streamed_unchecked = False
 

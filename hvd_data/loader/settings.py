@@ -16,25 +16,21 @@ from torch.utils.data import (
 )
 
 from hvd_data.arguments import whole_number
-from hvd_data.labels import labels_of
-from hvd_data.loader.schedules import (
+from hvd_data.datasets.labels import labels_of
+from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
+from hvd_data.order.strided import Tail
+from hvd_data.order.substitutes import Substitutes
+from hvd_data.runtime.resources import cores_per_rank
+from hvd_data.runtime.world import World, init, resolve_world
+from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
+from hvd_data.samplers.base import RankSampler
+from hvd_data.samplers.schedules import (
     ForeignSchedule,
     OwnSchedule,
     SamplerSchedule,
     Schedule,
     StrataSchedule,
 )
-from hvd_data.loader.substitutes import Substitutes
-from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
-from hvd_data.order.stretches import Tail
-from hvd_data.resources import cores_per_rank
-from hvd_data.samplers import (
-    ClassStratifiedSampler,
-    DistributedEvalSampler,
-    RankSampler,
-    ShardedSampler,
-)
-from hvd_data.world import World, init, resolve_world
 
 MODES = ("train", "val", "test", "demo", "eval")
 _WORKER_OPTIONS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hvd_data.launcher import is_first_rank
+from hvd_data.runtime.launcher import is_first_rank
 
 _FEWEST_STEPS = 4
 _SECONDS_DURING_A_PASS = 10.0

@@ -1,5 +1,5 @@
 """What torchvision's transforms lack."""
 
-from hvd_data.transforms.multi_view import MultiView
+from hvd_data.images.multi_view import MultiView
 
 __all__ = ["MultiView"]

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from torch.utils.data import default_collate
 
 from hvd_data import ImageFolder
-from hvd_data.datasets import progress
-from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.scanning import MAX_DEPTH, list_images
+from hvd_data.runtime import progress
+from hvd_data.storage.packed import PackedStrings
 from tests.datasets.making import pixels_of, touch, write_images
 
 NAMES = st.text("aB1 -_é猫", min_size=1, max_size=3)

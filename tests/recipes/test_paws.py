@@ -11,7 +11,7 @@ from torchvision import transforms
 
 from hvd_data import ImageFolder
 from hvd_data.recipes import finetune_loader, semi_supervised_loaders
-from hvd_data.recipes.pipelines import paws_transforms
+from hvd_data.recipes.paws.transforms import paws_transforms
 from tests.datasets.making import write_images
 from tests.recipes.resuming import assert_resumes
 

@@ -17,8 +17,8 @@ from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import note, progress
 from hvd_data.datasets.base import ImageDataset, PairDataset
 from hvd_data.loader import Loader
-from hvd_data.resources import usable_cores
-from hvd_data.world import World
+from hvd_data.runtime.resources import usable_cores
+from hvd_data.runtime.world import World
 
 # A small dataset is repeated to this length, or the ends of epochs would be all that is timed.
 _BATCHES_PER_CORE = 100

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     from hvd_data.cli.check.inspection import inspect
     from hvd_data.cli.check.listing import list_split
     from hvd_data.cli.check.report import print_report
-    from hvd_data.resources import usable_cores
+    from hvd_data.runtime.resources import usable_cores
 
     with mistakes_in_one_line():
         listings = [list_split(split, arguments) for split in find_splits(arguments)]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from hvd_data.cli.check.listing import Listing
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import progress
-from hvd_data.datasets.decoding import identify, read_image
+from hvd_data.images.decoding import identify, read_image
 
 _CHUNK = 32
 _DIGEST_BYTES = 16

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from hvd_data.cli.layout import Split, table_columns
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.scanning import list_images, subfolders
 from hvd_data.datasets.tables.labels import read_labels
+from hvd_data.storage.packed import PackedStrings
 
 
 @dataclass

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from hvd_data.cli.processes import capture
-from hvd_data.fast import core
+from hvd_data.native import core
 
 Facts = dict[str, Any]
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from hvd_data.datasets.classes import given_classes
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.packed import PackedStrings
 from hvd_data.datasets.scanning import existing_folder
 from hvd_data.datasets.tables.class_names import number_labels
 from hvd_data.datasets.tables.columns import label_columns_of
@@ -19,6 +18,7 @@ from hvd_data.datasets.tables.locating import Locator, has_extension, on_disk, t
 from hvd_data.datasets.tables.numbers import NumberReader
 from hvd_data.datasets.tables.sheet import Column, Sheet
 from hvd_data.datasets.tables.text import TextFile
+from hvd_data.storage.packed import PackedStrings
 
 
 @dataclass(frozen=True)

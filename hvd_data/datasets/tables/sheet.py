@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.progress import Progress
 from hvd_data.datasets.tables.header import (
     column_names,
     first_data_row,
@@ -17,6 +16,7 @@ from hvd_data.datasets.tables.header import (
 from hvd_data.datasets.tables.locating import Locator, has_extension
 from hvd_data.datasets.tables.splitting import SPACES, Row, choose_splitter
 from hvd_data.datasets.tables.text import TableError, TextFile, line_error
+from hvd_data.runtime.progress import Progress
 
 Column = str | int
 

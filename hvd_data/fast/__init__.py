@@ -1,1 +1,0 @@
-"""The fast path: recognising a dataset and its transform, the compiled core, and its threads."""

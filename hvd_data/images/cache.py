@@ -1,0 +1,96 @@
+"""Decoded pixels, kept once per host for all of a job's ranks and workers."""
+
+import hashlib
+import os
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+
+from hvd_data.images.cache_table import FileKey, Table
+from hvd_data.runtime.shared_memory import SharedMemory
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_SMALLEST_BUDGET = 4096
+
+
+def open_cache(budget: str | int | None, scope: str = "") -> "PixelCache | None":
+    """The cache for `cache=budget`. Datasets with the same budget and scope (root) share one."""
+    if budget is None:
+        return None
+    if sys.platform != "linux":
+        raise ValueError(f"cache={budget!r} needs Linux. Give None.")
+    return PixelCache(parse_budget(budget), scope)
+
+
+def parse_budget(budget: str | int) -> int:
+    """Bytes in a size such as "8GB" (powers of 1000), "512MiB" (of 1024) or 1000000."""
+    match = _SIZE.fullmatch(str(budget))
+    if match is None:
+        raise ValueError(f"cache={budget!r} is not a size. Give one like '8GB', or None.")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    size = int(float(number) * (1024 if binary else 1000) ** power)
+    if size < _SMALLEST_BUDGET:
+        raise ValueError(
+            f"cache={budget!r} is {size} bytes, too few to hold an image. "
+            "Give a size like '8GB', or None."
+        )
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size > memory:
+        warnings.warn(
+            f"cache={budget!r} is more than this host's {memory / 1e9:.1f}GB of memory, so it "
+            "gets half of that. Give a smaller size: what does not fit is read from disk.",
+            stacklevel=2,
+        )
+        return memory // 2
+    return size
+
+
+def file_key(path: str, exif: bool) -> FileKey | None:
+    """What identifies a file's content, or None if nothing does (as in native/src/io/file.cpp)."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    # A second change within one tick of the file system's clock would leave no trace.
+    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    if abs(time.time_ns() - status.st_ctime_ns) < tick:
+        return None
+    parts = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return tuple(part % 2**64 for part in (*parts, exif))
+
+
+class PixelCache:
+    """At most `budget` bytes. Images are kept as they come until it is full, and never evicted."""
+
+    def __init__(self, budget: int, scope: str, holder: int | None = None) -> None:
+        self.budget = budget
+        self._scope = scope
+        owner = (Table.LAYOUT, os.geteuid(), os.uname().nodename, budget, scope)
+        name = "hvd-data-cache-" + hashlib.sha256(ascii(owner).encode()).hexdigest()[:24]
+        self.memory = SharedMemory(name, budget, holder)
+        self._table = Table(self.memory)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PixelCache, (self.budget, self._scope, os.getpid())
+
+    @property
+    def used_bytes(self) -> int:
+        return self._table.used_bytes
+
+    def load(self, path: str, exif: bool, decode: Callable[[], Image.Image]) -> Image.Image:
+        """The RGB image of `path`, from memory, or else from `decode()`."""
+        key = file_key(path, exif)
+        if key is None:
+            return decode()
+        image = self._table.find(key)
+        if image is None:
+            image = decode()
+            if file_key(path, exif) == key:
+                self._table.add(key, image)
+        return image

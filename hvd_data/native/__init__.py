@@ -1,0 +1,1 @@
+"""The bindings of the compiled core, whose source is in src/."""

@@ -1,0 +1,27 @@
+// Decoding a region of an 8-bit, non-interlaced PNG file.
+#pragma once
+
+#include "codecs/bytes.h"
+
+namespace hvd {
+
+inline bool is_png(Bytes file) { return file.starts_with("\x89PNG\r\n\x1A\n"); }
+
+class PngDecoder {
+ public:
+  // False for another kind.
+  bool open(Bytes file);
+  Size size() const { return size_; }
+  // Checks the whole file, so that damage is noticed whatever the region.
+  Planes decode(Rect region, Scratch& scratch);
+
+ private:
+  Size size_;
+  int channels_;
+  bool has_palette_;
+  uint8_t palette_[3 * 256];
+  Bytes stream_;
+  Buffer compressed_;
+};
+
+}  // namespace hvd

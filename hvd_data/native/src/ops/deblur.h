@@ -1,0 +1,21 @@
+// The floating-point end of transforms/deblur.py: saturation, noise and the Gaussian pyramid.
+#pragma once
+
+#include "image.h"
+#include "ops/random.h"
+
+namespace hvd {
+
+struct DeblurDraws {
+  int channel_order = 0;
+  float saturation = 1, noise_sigma = 0;
+  uint32_t noise_seed = 0;
+};
+
+inline Size halved(Size size) { return {(size.height + 1) / 2, (size.width + 1) / 2}; }
+
+// Writes `level_count` tensors of floats, each `halved` from the last.
+void write_deblur_levels(const Planes& image, const DeblurDraws& draws, float divisor,
+                         uint8_t* const* levels, int level_count, Buffer& spare);
+
+}  // namespace hvd

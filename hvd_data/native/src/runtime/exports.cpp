@@ -1,0 +1,59 @@
+// The functions that native/core.py calls through ctypes, which releases the GIL around each.
+#include "cpu.h"
+#include "runtime/queue.h"
+
+using namespace hvd;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int hvd_interface_version() { return kInterfaceVersion; }
+int hvd_has_libjpeg() { return decode_with_libjpeg != nullptr; }
+void hvd_use_libjpeg(decltype(decode_with_libjpeg) decode) { decode_with_libjpeg = decode; }
+int hvd_uses_vectors() { return use_avx2; }
+void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
+
+Worker* hvd_worker_new() { return new (std::nothrow) Worker; }
+void hvd_worker_free(Worker* worker) { delete worker; }
+
+// `shapes` gets the source's, then each output's.
+Status hvd_prepare(Worker* worker, const Request* request, int64_t slot, const GivenPixels* given,
+                   Shape* shapes) {
+  const Status status = worker->prepare(*request, slot, given);
+  if (status == Status::kDone) {
+    shapes[0] = {worker->source_size().height, worker->source_size().width};
+    std::copy(worker->shapes().begin(), worker->shapes().end(), shapes + 1);
+  }
+  return status;
+}
+
+Status hvd_render(Worker* worker, uint8_t* const* outputs) { return worker->render(outputs); }
+
+// Whether a finished request's files are still what they were when it read them.
+int hvd_is_fresh(const Request* request) {
+  std::string path;
+  for (int64_t slot = 0; slot < request->count; ++slot) {
+    uint64_t stamp = 1;
+    for (int n = 0; n < request->source_count; ++n) {
+      find_path(request->files[n], slot, path);
+      stamp = stamped(stamp, key_of(path, request->files[n].exif));
+    }
+    if (!stamp || stamp != request->stamps[slot]) return false;
+  }
+  return true;
+}
+
+Queue* hvd_queue_new() { return new (std::nothrow) Queue; }
+void hvd_queue_free(Queue* queue) { delete queue; }
+void hvd_submit(Queue* queue, Request* request) { queue->submit(*request); }
+Status hvd_work(Queue* queue, Worker* worker, Request** request, int64_t* slot) {
+  return queue->work(*worker, *request, *slot);
+}
+void hvd_finish(Queue* queue, Request* request) { queue->finish(*request); }
+int hvd_wait(Queue* queue, const Request* request, int milliseconds) {
+  return queue->wait(*request, milliseconds);
+}
+void hvd_cancel(Queue* queue, Request* request) { queue->cancel(*request); }
+void hvd_stop(Queue* queue) { queue->stop(); }
+}
+#pragma GCC visibility pop

@@ -1,0 +1,1 @@
+"""DeepDeblur's `Data`, with its datasets and its transform."""

@@ -1,0 +1,1 @@
+"""PAWS's loaders, with their transforms and labelled subsets."""

@@ -1,0 +1,145 @@
+"""The loader interfaces of PAWS and SuNCEt."""
+
+from typing import Any
+
+from PIL import Image
+
+from hvd_data.arguments import checked_seed, whole_number
+from hvd_data.datasets.base import Transform
+from hvd_data.datasets.views import FlatViews
+from hvd_data.images.multi_view import MultiView
+from hvd_data.loader import Loader
+from hvd_data.order.keys import Purpose, derive
+from hvd_data.order.plan import ceil_div
+from hvd_data.recipes.paws.labelled import beneath_subsets, label_source, labelled_part
+from hvd_data.recipes.paws.transforms import paws_transforms
+from hvd_data.recipes.pinning import has_accelerator
+from hvd_data.recipes.user_datasets import seeded_alike
+from hvd_data.runtime.world import resolve_world
+from hvd_data.samplers import ClassStratifiedSampler
+
+
+def finetune_loader(
+    dataset: Any,
+    batch_size: int,
+    *,
+    stratify: bool = False,
+    classes_per_batch: int = 1,
+    unique_classes: bool = False,
+    drop_last: bool | None = None,
+    mode: str = "train",
+    world_size: int | None = None,
+    rank: int | None = None,
+    seed: int = 0,
+    **loader_options: Any,
+) -> tuple[Loader[Any], Any]:
+    """`(loader, sampler)`: sharded and shuffled in training, else whole and in order.
+
+    With `stratify`, a training batch holds `batch_size` images of each of `classes_per_batch`
+    classes. `drop_last` defaults to true in training only, and `stratify` ignores it.
+    """
+    options = _shared_options(rank, world_size, loader_options)
+    training = mode == "train"
+    if stratify and training:
+        sampler = _stratified(dataset, batch_size, classes_per_batch, unique_classes, seed, options)
+        return Loader(dataset, batch_sampler=sampler, seed=seed, **options), sampler
+    drop_last = training if drop_last is None else drop_last
+    loader = Loader(dataset, batch_size, mode=mode, drop_last=drop_last, seed=seed, **options)
+    return loader, loader.sampler
+
+
+def semi_supervised_loaders(
+    dataset: Any,
+    batch_size: int,
+    images_per_class: int,
+    *,
+    labelled: Any,
+    classes_per_batch: int,
+    unique_classes: bool = False,
+    labelled_views: int = 1,
+    small_views: int = 0,
+    preset: str = "imagenet",
+    jitter: float = 1.0,
+    transform: Transform | None = None,
+    small_transform: Transform | None = None,
+    labelled_transform: Transform | None = None,
+    split_seed: int = 0,
+    seed: int = 0,
+    world_size: int | None = None,
+    rank: int | None = None,
+    **loader_options: Any,
+) -> tuple[Loader[Any], Any, Loader[Any] | None, ClassStratifiedSampler | None]:
+    """`(unlabelled loader, its sampler, labelled loader, its sampler)`, of `[*views, labels]`.
+
+    Args:
+        dataset: Of (Pillow image, label). It is not changed.
+        batch_size: Unlabelled images per rank and step.
+        images_per_class: In a labelled batch. At 0 the last two results are None.
+        labelled: A fraction of each class (chosen by `split_seed`), a file of file names or of
+            indices, a list of indices, or a dataset.
+        classes_per_batch: In a labelled batch. At 0 the last two results are None.
+        unique_classes: Whether the ranks get different classes in a step.
+        labelled_views: Views of each labelled image.
+        small_views: Small crops that follow each unlabelled image's two large views.
+        preset: "imagenet" or "cifar10": the augmentation, whose colour strength is `jitter`.
+        transform: Replaces the preset's large view, as `small_transform` does its small one.
+        labelled_transform: For the labelled views. The default is the large view's.
+    """
+    options = _shared_options(rank, world_size, loader_options)
+    small_views = whole_number("small_views", small_views, 0)
+    large, small = paws_transforms(preset, jitter, multi_crop=small_views > 0)
+    if transform is None:
+        _require_pillow_images(dataset)
+    large, small = transform or large, small_transform or small
+    views = FlatViews(dataset, MultiView(large, large, *[small] * small_views))
+    unlabelled = Loader(views, batch_size, seed=seed, **{"drop_last": True, **options})
+
+    images_per_class = whole_number("images_per_class", images_per_class, 0)
+    if not images_per_class or not whole_number("classes_per_batch", classes_per_batch, 0):
+        return unlabelled, unlabelled.sampler, None, None
+
+    part = labelled_part(dataset, labelled, checked_seed(split_seed))
+    if transform is None and labelled_transform is None:
+        _require_pillow_images(part)
+    own_seed = derive(Purpose.RECIPE, seed) >> 33
+    sampler = _stratified(
+        part, images_per_class, classes_per_batch, unique_classes, own_seed, options
+    )
+    sampler.set_inner_epochs(ceil_div(len(unlabelled), len(sampler)))
+    copies = [labelled_transform or large] * whole_number("labelled_views", labelled_views, 1)
+    options.pop("drop_last", None)
+    loader = Loader(
+        FlatViews(part, MultiView(*copies)), batch_sampler=sampler, seed=own_seed, **options
+    )
+    return unlabelled, unlabelled.sampler, loader, sampler
+
+
+def _shared_options(rank: int | None, size: int | None, given: dict[str, Any]) -> dict[str, Any]:
+    return {"world": resolve_world(rank, size), "pin_memory": has_accelerator(), **given}
+
+
+def _stratified(
+    dataset: Any, per_class: int, classes: int, unique: bool, seed: int, options: dict[str, Any]
+) -> ClassStratifiedSampler:
+    world = options["world"]
+    return ClassStratifiedSampler(
+        label_source(dataset),
+        world.size,
+        world.rank,
+        batch_size=per_class,
+        classes_per_batch=classes,
+        seed=seed,
+        unique_classes=unique,
+    )
+
+
+def _require_pillow_images(dataset: Any) -> None:
+    if not len(dataset) or getattr(beneath_subsets(dataset), "transform", None) is None:
+        return
+    with seeded_alike(0):
+        image = dataset[0][0]
+    if not isinstance(image, Image.Image):
+        raise TypeError(
+            f"the dataset's own transform gives a {type(image).__name__}, but the views are made "
+            "from a Pillow image; build the dataset without it, or pass it as transform="
+        )

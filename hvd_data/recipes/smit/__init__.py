@@ -1,0 +1,1 @@
+"""SMIT's `get_loader`, with its datasets and its transform."""

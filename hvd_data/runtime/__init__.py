@@ -1,0 +1,1 @@
+"""The job and the machine: the world, launchers, the collective, cores and memory."""

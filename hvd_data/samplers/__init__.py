@@ -1,0 +1,6 @@
+"""The public samplers. They work in a `Loader` and in a plain `DataLoader`."""
+
+from hvd_data.samplers.sharded import DistributedEvalSampler, ShardedSampler
+from hvd_data.samplers.stratified import ClassStratifiedSampler
+
+__all__ = ["ClassStratifiedSampler", "DistributedEvalSampler", "ShardedSampler"]

@@ -1,0 +1,29 @@
+"""What all of this package's samplers share."""
+
+from typing import Any
+
+from torch.utils.data import Sampler
+
+from hvd_data.arguments import checked_seed, whole_number
+from hvd_data.runtime.world import resolve_world
+
+
+class RankSampler(Sampler[Any]):
+    """One rank's part of an order that depends on a seed and an epoch."""
+
+    def __init__(self, rank: int | None, size: int | None, seed: int) -> None:
+        self.world = resolve_world(rank, size)
+        self.seed = checked_seed(seed)
+        self.epoch = 0
+
+    @property
+    def rank(self) -> int:
+        return self.world.rank
+
+    @property
+    def num_replicas(self) -> int:
+        return self.world.size
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the iterators that are made from now on."""
+        self.epoch = whole_number("epoch", epoch, 0)

@@ -1,0 +1,75 @@
+"""Batches with equally many images of each of a few classes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hvd_data.arguments import whole_number
+from hvd_data.datasets.labels import labels_of
+from hvd_data.order.strata import Members, Strata
+from hvd_data.samplers.base import RankSampler
+
+
+class ClassStratifiedSampler(RankSampler):
+    """A batch sampler: `batch_size` images of each of `classes_per_batch` classes, `a b c a b c`.
+
+    In one step all ranks have the same classes and different images or, with `unique_classes`,
+    different classes. An epoch deals the classes out `epochs` times.
+    """
+
+    def __init__(
+        self,
+        data_source: Any,
+        world_size: int | None = None,
+        rank: int | None = None,
+        batch_size: int = 1,
+        classes_per_batch: int = 10,
+        epochs: int = 1,
+        seed: int = 0,
+        unique_classes: bool = False,
+    ) -> None:
+        super().__init__(rank, world_size, seed)
+        self.data_source = data_source
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.classes_per_batch = whole_number("classes_per_batch", classes_per_batch, 1)
+        self.unique_classes = unique_classes
+        self.set_inner_epochs(epochs)
+        self.members = Members(labels_of(data_source))
+        self.strata()
+
+    @property
+    def world_size(self) -> int:
+        return self.world.size
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.members)
+
+    def set_inner_epochs(self, epochs: int) -> None:
+        """Choose how many times an epoch deals out the classes."""
+        self.epochs = whole_number("epochs", epochs, 1)
+
+    def strata(self) -> Strata:
+        strata = Strata(
+            self.members,
+            images_per_class=self.batch_size,
+            classes_per_batch=self.classes_per_batch,
+            unique_classes=self.unique_classes,
+            deals=self.epochs,
+            seed=self.seed,
+            rank=self.rank,
+            size=self.world_size,
+        )
+        if strata.classes_per_step > self.num_classes:
+            ranks = f" on each of {self.world_size} ranks" if self.unique_classes else ""
+            raise ValueError(
+                f"classes_per_batch={self.classes_per_batch}{ranks} needs "
+                f"{strata.classes_per_step} classes, but the data has {self.num_classes}. Lower "
+                f"classes_per_batch{' or pass unique_classes=False' if ranks else ''}."
+            )
+        return strata
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (step.indices.tolist() for step in self.strata().steps(self.epoch, 0))
+
+    def __len__(self) -> int:
+        return self.strata().step_count(0)

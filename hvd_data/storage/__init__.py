@@ -1,0 +1,1 @@
+"""From places to bytes. Knows nothing of images or ranks."""
