@@ -43,13 +43,18 @@ class ImageError(OSError):
 def read_image(path: str | os.PathLike[str], exif: bool = True) -> Image.Image:
     """Decode the file by its content. Safe to call from many threads."""
     with _open_file(path) as file:
-        try:
-            with truncation_refused():
-                return croppable(_decode(file, exif))
-        except MemoryError:
-            raise
-        except Exception as error:  # Pillow's plugins raise all kinds on damaged input
-            raise ImageError(f"cannot read the image {os.fspath(path)}: {error}") from error
+        return decode_image(file, os.fspath(path), exif)
+
+
+def decode_image(file: BinaryIO, name: str, exif: bool = True) -> Image.Image:
+    """The same for an open file or for bytes in memory. Errors call it `name`."""
+    try:
+        with truncation_refused():
+            return croppable(_decode(file, exif))
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plugins raise all kinds on damaged input
+        raise ImageError(f"cannot read the image {name}: {error}") from error
 
 
 def identify(file: BinaryIO) -> ImageFile.ImageFile:
@@ -107,7 +112,7 @@ def _decode(file: BinaryIO, exif: bool) -> Image.Image:
 
 def _load_jpeg(image: ImageFile.ImageFile, file: BinaryIO) -> None:
     # libjpeg's arithmetic decoder cannot pause for more input, so it gets all at once.
-    image.decodermaxblock = os.fstat(file.fileno()).st_size
+    image.decodermaxblock = file.seek(0, os.SEEK_END)
     image.load()
     corner = image.getpixel((image.width - 1, image.height - 1))
     if corner not in (128, (128, 128, 128)):
