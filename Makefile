@@ -12,7 +12,9 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # and compared with torch's files, so that a new MPI or torch brings a new build.
 PACKAGES_STAMP := $(VENV)/packages.stamp
 HOROVOD_STAMP := $(VENV)/horovod-$(if $(shell command -v mpicxx),mpi,gloo).stamp
-TORCH_RECORD := $(wildcard $(VENV)/lib/python*/site-packages/torch-*.dist-info/RECORD)
+IMPORTS_STAMP := $(VENV)/imports.stamp
+SITE_PACKAGES := $(VENV)/lib/python*/site-packages
+TORCH_RECORD := $(wildcard $(SITE_PACKAGES)/torch-*.dist-info/RECORD)
 
 .PHONY: help setup demo test lint packages horovod
 .DELETE_ON_ERROR:
@@ -36,7 +38,7 @@ lint: packages ## Check style, types and the direction of imports
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-packages: $(PACKAGES_STAMP)
+packages: $(IMPORTS_STAMP)
 
 horovod: $(HOROVOD_STAMP)
 
@@ -49,7 +51,14 @@ $(PACKAGES_STAMP): setup.cfg | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[dev]'
 	@touch $@
 
-$(HOROVOD_STAMP): $(TORCH_RECORD) | $(PACKAGES_STAMP)
+# pip is content with a torchvision that was built for another torch.
+$(IMPORTS_STAMP): $(PACKAGES_STAMP) $(wildcard $(SITE_PACKAGES))
+	@$(BIN)/python -c 'import torchvision' || { echo "torchvision cannot be imported. Install it" \
+		"and torch together, from one index, and run make again: $(BIN)/pip install" \
+		"--force-reinstall torch torchvision (with --index-url, if torch came from one)" >&2; exit 1; }
+	@touch $@
+
+$(HOROVOD_STAMP): $(TORCH_RECORD) | $(IMPORTS_STAMP)
 	@rm -f $(VENV)/horovod-*.stamp
 	$(BIN)/hvd-data install-horovod
 	@touch $@

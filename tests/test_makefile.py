@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.skipif(
 STEPS = {
     "venv": "-m venv",
     "packages": "--editable",
+    "imports": "import torchvision",
     "core": "build_ext",
     "horovod": "install-horovod",
 }
@@ -63,6 +65,7 @@ def test_a_new_checkout_is_set_up_and_only_once(project):
         ("setup.cfg", "packages"),
         ("hvd_data/native/src/ops/resize.h", "core"),
         (TORCH_RECORD, "horovod"),
+        (".venv/lib/python3.11/site-packages", "imports"),
     ],
 )
 def test_a_change_brings_back_its_own_step(project, changed, step):
@@ -70,3 +73,16 @@ def test_a_change_brings_back_its_own_step(project, changed, step):
     later = time.time() + 60
     os.utime(project / changed, (later, later))
     assert step in steps_of_demo(project)
+
+
+def test_a_torchvision_that_does_not_import_fails_every_set_up(project, capfd):
+    pretend_set_up(project)
+    (project / ".venv/bin/python").symlink_to(sys.executable)
+    (project / "torchvision.py").write_text("raise RuntimeError('nms does not exist')")
+    (project / ".venv/imports.stamp").unlink()
+    for _ in range(2):
+        with pytest.raises(subprocess.CalledProcessError):
+            make(project, "setup")
+        errors = capfd.readouterr().err
+        assert "nms does not exist" in errors
+        assert "pip install --force-reinstall torch torchvision" in errors
