@@ -61,6 +61,8 @@ ARG USER_ID=1000
 RUN useradd --create-home --non-unique --uid "${USER_ID}" --password '*' hvd
 COPY docker/ssh_config docker/sshd_config /etc/ssh/
 COPY train.py /home/hvd/
+# A rank that waits in MPI gives way to the loader. mpirun passes this on to the other hosts.
+ENV OMPI_MCA_mpi_yield_when_idle=1
 USER hvd
 WORKDIR /home/hvd
 CMD ["horovodrun", "-np", "4", "python", "train.py"]

@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import socket
+import sys
 
 import pytest
 import torch
@@ -46,7 +48,7 @@ def test_rank_0_evaluates_alone(job):
 
 def test_gather_is_exact(job):
     for report in job:
-        assert list(report["gathered"].values()) == [[list(range(11))] * 2] * 5
+        assert list(report["gathered"].values()) == [[list(range(11))] * 2] * 6
         assert report["gathered from empty shards"] == [[0], [0]]
         assert report["gathered large"] == [list(range(len(job)))] * 2
         assert "rank 1: values has 2 entries" in report["miscounted"]
@@ -85,12 +87,34 @@ def test_a_rank_left_waiting_gives_up(job):
         ("mpi", "exception", "ZeroDivisionError"),
         ("gloo", "kill_a_worker", "DataLoader worker|A worker process died"),  # by when it is seen
         ("mpi", "iterate_alone", "shard=False"),
+        ("mpi", "freeze", "Rank 0 timed out"),
+        ("gloo", "freeze", "Rank 0 timed out"),
     ],
 )
 def test_a_fault_on_one_rank_ends_the_job(kind, fault, message):
     result = launch(kind, 2, [JOBS / "faults.py", fault], check=False)
     assert result.returncode != 0
     assert re.search(message, result.stderr), result.stderr
+
+
+def test_a_torchrun_rank_that_timed_out_exits():
+    with Job([*launcher("torchrun", 2), JOBS / "faults.py", "freeze"]) as job:
+        # The agent then gives the frozen rank 30 s before it kills it.
+        job.wait_for(lambda: "closing signal SIGTERM" in job.output()[1])
+        assert "Rank 0 timed out" in job.output()[1]
+
+
+def test_a_torchrun_job_on_two_nodes_goes_on_after_a_restart(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    agent = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--max-restarts=1"]
+    agent += ["--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{port}", "--rdzv-id=test"]
+    agent += ["--local-addr=127.0.0.1", JOBS / "restarting.py", tmp_path]
+    with Job(agent) as first, Job(agent) as second:
+        for job in (first, second):
+            assert job.finish().returncode == 0, job.output()
+    assert sorted(report["restarts"] for report in reports(tmp_path)) == [0, 1]
+    assert [report["gathered"] for report in reports(tmp_path)] == [list(range(8))] * 2
 
 
 @pytest.mark.parametrize("kind", ["mpi", "gloo"])

@@ -6,6 +6,8 @@ import resource
 import shutil
 from pathlib import Path
 
+from hvd_data.runtime.launcher import find_launch
+
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -18,8 +20,8 @@ def usable_cores() -> int:
 def cores_per_rank(local_size: int) -> int:
     """One rank's share, at least 1, when `local_size` ranks run on this host."""
     own = len(_affinity(0))
-    # A launcher that binds ranks has divided the cores already: the job has its parent's.
-    of_job = max(own, len(_affinity(os.getppid()))) if local_size > 1 else own
+    # A launcher that binds ranks has divided the cores already: the job has the launcher's.
+    of_job = max(own, len(_affinity(_launcher_pid()))) if local_size > 1 else own
     return max(1, min(own, math.ceil(min(of_job, _cgroup_quota())) // local_size))
 
 
@@ -32,6 +34,20 @@ def shm_free_bytes() -> int | None:
 
 def descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def _launcher_pid() -> int:
+    """The nearest ancestor that is not this rank too, as a wrapper script is."""
+    pid, launch = os.getppid(), find_launch()
+    while launch is not None:
+        entries = (
+            entry.partition("=") for entry in _read(Path(f"/proc/{pid}/environ")).split("\0")
+        )
+        status = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()  # state, parent, ...
+        if not status or find_launch({name: value for name, _, value in entries}) != launch:
+            break
+        pid = int(status[1])
+    return pid
 
 
 def _affinity(pid: int) -> set[int]:
@@ -59,6 +75,6 @@ def _cgroup_quota() -> float:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return os.fsdecode(path.read_bytes()).strip()
     except OSError:
         return ""

@@ -1,12 +1,11 @@
 """Who this process is in the job, and the one collective that the package needs."""
 
 import contextlib
+import functools
 import io
-import math
 import multiprocessing
 import os
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
@@ -16,16 +15,12 @@ import torch
 import torch.distributed as dist
 
 from hvd_data.arguments import whole_number
-from hvd_data.runtime import torch_store
+from hvd_data.runtime import torch_mpi, torch_store, waiting
 from hvd_data.runtime.launcher import Launch, Place, find_launch, is_elastic
+from hvd_data.runtime.polling import yield_when_idle
 
 _ALONE = Place(rank=0, size=1, local_rank=0, local_size=1)
 _WORKER_PREFIX = "hvd_data-worker:"
-_DEFAULT_TIMEOUT_SECONDS = 300.0
-_ALONE_ADVICE = (
-    "Every rank must iterate a sharded training loader, and call gather(), together. "
-    "For a loader that one rank uses alone, pass shard=False."
-)
 
 # Kept so that a script that has shut Horovod down is not started again by a question.
 _last_horovod_place: Place | None = None
@@ -96,9 +91,18 @@ def init() -> World:
 
 def resolve_world(rank: int | None, size: int | None) -> World:
     """The job's world, or a detached one where an explicit rank or size differs from it."""
+    if rank is not None and size is not None and not _could_be_job_size(size):
+        return World(rank, size)
     job = init()
     chosen = World(job.rank if rank is None else rank, job.size if size is None else size)
     return job if (chosen.rank, chosen.size) == (job.rank, job.size) else chosen
+
+
+def _could_be_job_size(size: int) -> bool:
+    """Starts no backend. Ranks are left out of it, since all must start Horovod or none."""
+    launch = find_launch()
+    started = _running_horovod() or _last_horovod_place or _torch_is_running() or _in_worker()
+    return bool(started) or is_elastic() or launch is None or launch.place.size == size
 
 
 def init_horovod_if_imported() -> None:
@@ -128,8 +132,12 @@ def exchange(world: World, name: str, payload: bytes) -> list[bytes]:
     """Every rank's payload, in rank order, or an error after `HVD_DATA_TIMEOUT` seconds."""
     if world.size == 1:
         return [payload]
+    wait_until = functools.partial(waiting.wait_until, world.rank)
     if world.backend == "torch" and not _in_worker():
-        return torch_store.exchange(payload, world.rank, world.size, _wait_until)
+        transport = (
+            torch_mpi if _torch_is_running() and dist.get_backend() == "mpi" else torch_store
+        )
+        return list(transport.exchange(payload, world.rank, world.size, wait_until))
     horovod = _running_horovod()
     if world.backend == "detached" or horovod is None or _in_worker():
         raise RuntimeError(
@@ -139,39 +147,16 @@ def exchange(world: World, name: str, payload: bytes) -> list[bytes]:
         )
     framed = bytearray(len(payload).to_bytes(8, "little") + payload)
     try:
-        tensor = torch.from_numpy(np.frombuffer(framed, dtype=np.uint8))
-        handle = horovod.allgather_async(tensor, name=f"hvd_data.{name}")
-        _wait_until(lambda: horovod.poll(handle))
+        with torch.inference_mode(False):  # or Horovod's thread could not resize the output
+            tensor = torch.from_numpy(np.frombuffer(framed, dtype=np.uint8))
+            handle = horovod.allgather_async(tensor, name=f"hvd_data.{name}")
+        wait_until(lambda: horovod.poll(handle))
         received = io.BytesIO(horovod.synchronize(handle).numpy())
     except horovod.HorovodInternalError as error:
         # The type stays, since an elastic job recovers from it.
         message = f"Another rank ended or failed while rank {world.rank} waited for it. "
-        raise horovod.HorovodInternalError(message + _ALONE_ADVICE) from error
+        raise horovod.HorovodInternalError(message + waiting.ALONE_ADVICE) from error
     return [received.read(int.from_bytes(received.read(8), "little")) for _ in range(world.size)]
-
-
-def _wait_until(ready: Callable[[], bool]) -> None:
-    timeout = _timeout_seconds()
-    started = time.monotonic()
-    while not ready():
-        waited = time.monotonic() - started
-        if waited > timeout:
-            raise RuntimeError(
-                f"Rank {_JOB.rank} timed out after {timeout:g} s of waiting for the other ranks. "
-                f"{_ALONE_ADVICE} If they are only slow, raise HVD_DATA_TIMEOUT (in seconds)."
-            )
-        time.sleep(min(0.05, 0.0005 + waited / 10))
-
-
-def _timeout_seconds() -> float:
-    text = os.environ.get("HVD_DATA_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise ValueError(f"HVD_DATA_TIMEOUT={text!r}: give a number of seconds above 0, as in 300")
-    return seconds
 
 
 def _locate_job() -> tuple[str, Place]:
@@ -181,7 +166,7 @@ def _locate_job() -> tuple[str, Place]:
     launch = find_launch()
     if (horovod := _running_horovod()) is not None:
         return "horovod", _horovod_place(horovod, launch)
-    if dist.is_available() and dist.is_initialized():
+    if _torch_is_running():
         return "torch", _torch_place(launch)
     if launch is None:
         return "single", _ALONE
@@ -199,6 +184,7 @@ def _locate_job() -> tuple[str, Place]:
             f"used ({error}), so each would train alone as rank 0. "
             "Run `hvd-data install-horovod` in this environment."
         ) from error
+    yield_when_idle()
     horovod.init()
     return "horovod", _horovod_place(horovod, launch)
 
@@ -214,6 +200,10 @@ def _import_horovod() -> Any:
 def _running_horovod() -> Any:
     horovod: Any = sys.modules.get("horovod.torch")
     return horovod if hasattr(horovod, "is_initialized") and horovod.is_initialized() else None
+
+
+def _torch_is_running() -> bool:
+    return dist.is_available() and dist.is_initialized()
 
 
 def _horovod_place(horovod: Any, launch: Launch | None) -> Place:

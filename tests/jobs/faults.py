@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import sys
 import time
 
@@ -67,6 +68,18 @@ def kill_a_worker():
 def iterate_alone():
     if hvd_data.init().rank == 0:
         list(hvd_data.Loader(range(100), 2, num_workers=1))
+
+
+def freeze():
+    world = hvd_data.init()
+    if world.backend == "torch":
+        torch.distributed.init_process_group("gloo")
+    loader = hvd_data.Loader(range(8), 2, num_workers=0)
+    seen = torch.cat(list(loader))
+    if world.rank == 1:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    os.environ["HVD_DATA_TIMEOUT"] = "1"
+    loader.gather(seen)
 
 
 if __name__ == "__main__":

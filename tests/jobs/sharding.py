@@ -13,6 +13,7 @@ from torch.utils.data import DistributedSampler
 
 import hvd_data
 from hvd_data import Loader
+from hvd_data.runtime import torch_mpi
 from tests.probes import Draws, alone, indices
 
 # Spawned workers run this line too.
@@ -73,6 +74,8 @@ def gathering(report):
         "foreign": gathered(alone(Draws(11), 2, sampler=torch_sampler(11), mode="val")),
         "bad samples": gathered(alone(Draws(13, bad=[11, 12]), 2, max_errors=2, **shards)),
     }
+    with torch.inference_mode():
+        report["gathered"]["inference mode"] = gathered(alone(Draws(11), 2))
     report["gathered from empty shards"] = gathered(alone(Draws(1), 2, **shards))
     loader = alone(Draws(WORLD.size), 1, **shards)
     large = loader.gather(torch.full((1, 2_500_000), float(indices(loader)[0])))
@@ -136,6 +139,9 @@ def main():
     gathering(report)  # under torchrun, before there is a process group
     if WORLD.backend == "torch":
         dist.init_process_group("gloo")
+        # pip's torch has no MPI backend. Gloo has the same messages, but cannot be polled.
+        sent = [bytes([rank]) * (1 + 70_000 * rank) for rank in range(WORLD.size)]
+        assert torch_mpi.exchange(sent[WORLD.rank], WORLD.rank, WORLD.size, lambda _: None) == sent
     for part in (training, disagreements, workers, left_alone):
         part(report)
     Path(sys.argv[1], f"rank{WORLD.rank}.json").write_text(json.dumps(report))

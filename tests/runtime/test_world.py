@@ -10,8 +10,9 @@ import torch.distributed as dist
 
 import hvd_data
 from hvd_data import World
-from hvd_data.runtime import launcher, resources, torch_store
+from hvd_data.runtime import launcher, resources, torch_store, waiting
 from hvd_data.runtime.launcher import Place
+from hvd_data.runtime.world import resolve_world
 from tests.launching import Job, launch, require_horovod
 from tests.launching import launcher as launch_command
 
@@ -29,7 +30,7 @@ def test_a_backend_that_starts_later_is_seen(tmp_path):
     try:
         assert world.backend == "torch"
         # This pins the one private torch function that the package calls.
-        assert torch_store.exchange(b"sent", 0, 1, lambda ready: None) == [b"sent"]
+        assert torch_store.exchange(b"sent", 0, 1, waiting.poll) == [b"sent"]
     finally:
         dist.destroy_process_group()
     assert world.backend == "single"
@@ -43,8 +44,17 @@ def test_a_detached_world():
         World(4, 4)
 
 
+def test_a_world_of_another_size_than_the_job_starts_no_backend(monkeypatch):
+    monkeypatch.setitem(sys.modules, "horovod", None)
+    monkeypatch.setattr(os, "environ", {"HOROVOD_RANK": "0", "HOROVOD_SIZE": "2"})
+    assert resolve_world(1, 4) == World(1, 4)
+    with pytest.raises(RuntimeError, match="started 2 processes"):
+        resolve_world(1, 2)
+
+
 SRUN = {"SLURM_PROCID": "9", "SLURM_STEP_NUM_TASKS": "11", "SLURM_LOCALID": "1"}
 SRUN |= {"SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}
+PMI2 = {"PMI_RANK": "9", "PMI_SIZE": "11"}
 
 
 @pytest.mark.parametrize(
@@ -57,6 +67,9 @@ SRUN |= {"SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}
         ({**SRUN, "SLURM_NODEID": "1"}, Place(9, 11, 1, 4)),
         ({**SRUN, "TORCHELASTIC_RUN_ID": "x", "RANK": "1", "WORLD_SIZE": "2"}, Place(1, 2, 1, 2)),
         ({"PMI_RANK": "1", "PMI_SIZE": "2"}, Place(1, 2, 1, 2)),
+        ({**SRUN, **PMI2}, Place(9, 11, 1, 3)),
+        ({**SRUN, **PMI2, "MPI_LOCALRANKID": "0", "MPI_LOCALNRANKS": "2"}, Place(9, 11, 0, 2)),
+        ({**SRUN, "SLURM_PTY_PORT": "40000"}, Place(9, 11, 1, 3)),
     ],
 )
 def test_launchers_are_told_from_allocations(monkeypatch, environment, expected):
