@@ -1,22 +1,21 @@
 """From a file to upright 8-bit RGB pixels, or to an error that names the file."""
 
-import io
 import os
-import re
 import stat
 import struct
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from hvd_data.images.pillow_guards import croppable, exceeds_pillows_limit, truncation_refused
+from hvd_data.images.truncation import load_whole
 
 MAX_PIXELS = 500_000_000
 
 # Raster formats only: Pillow hands EPS to Ghostscript, which would run the file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
-_ARITHMETIC_FRAME = re.compile(rb"\xff[\xc9\xca]\0[\x0b\x11]\x08")
+_BAND_PIXELS = 1 << 20
 _TAG = ExifTags.Base
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -51,8 +50,8 @@ def decode_image(file: BinaryIO, name: str, exif: bool = True) -> Image.Image:
     try:
         with truncation_refused():
             return croppable(_decode(file, exif))
-    except MemoryError:
-        raise
+    except MemoryError as error:
+        raise MemoryError(f"there is too little memory to decode the image {name}") from error
     except Exception as error:  # Pillow's plugins raise all kinds on damaged input
         raise ImageError(f"cannot read the image {name}: {error}") from error
 
@@ -98,35 +97,15 @@ def _decode(file: BinaryIO, exif: bool) -> Image.Image:
         # Pillow turns a TIFF upright as it loads it.
         turn = None if exif else _TO_STORED.get(_orientation(image))
         _allocate_large_tiff(image)
-        image.load()
+        load_whole(image, file)
     else:
-        if image.format in ("JPEG", "MPO"):
-            _load_jpeg(image, file)
-        image.load()
+        load_whole(image, file)
         turn = _TO_UPRIGHT.get(_orientation(image)) if exif else None
     pixels = _to_rgb(image)
+    del image  # or turning would hold a third copy
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}
     return pixels if turn is None else pixels.transpose(turn)
-
-
-def _load_jpeg(image: ImageFile.ImageFile, file: BinaryIO) -> None:
-    # libjpeg's arithmetic decoder cannot pause for more input, so it gets all at once.
-    image.decodermaxblock = file.seek(0, os.SEEK_END)
-    image.load()
-    corner = image.getpixel((image.width - 1, image.height - 1))
-    if corner not in (128, (128, 128, 128)):
-        return
-    # Where the data stops early at an end marker, libjpeg paints the rest this grey, and Pillow
-    # says nothing. Extra bytes before the marker change the picture only in that case.
-    file.seek(0)
-    data = file.read()
-    start, marker, rest = data.rpartition(b"\xff\xd9")
-    if not marker or _ARITHMETIC_FRAME.search(data):
-        return  # arithmetic coding may rightly end early, and so would use the extra bytes
-    longer = identify(io.BytesIO(start + b"\x5a" * 64 + marker + rest))
-    if longer.tobytes() != image.tobytes():
-        raise ImageError("the file is truncated: its data ends before its last row")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -156,12 +135,21 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     """Keep the high byte of deep greyscale, as Pillow does for deep colour."""
     tags = getattr(image, "tag_v2", {})
     bits = tags.get(_TAG.BitsPerSample, (16,))[0]
-    values = np.asarray(image)
-    if image.mode == "F" or bits > 16 or values.min() < 0:
+    if image.mode == "F" or bits > 16 or _is_negative(image):
         raise ImageError(
             "its pixels are signed, 32-bit or floating-point numbers, which have no set black "
             "and white; save it with 8 or 16 unsigned bits"
         )
-    grey = (values >> (bits - 8)).astype(np.uint8)
-    white_is_zero = tags.get(_TAG.PhotometricInterpretation) == 0
-    return Image.fromarray(~grey if white_is_zero else grey)
+    grey = np.empty((image.height, image.width), np.uint8)
+    rows = max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, rows):  # in bands, since each step makes a copy
+        band = Image.new(image.mode, (image.width, min(rows, image.height - top)))
+        band.paste(image, (0, -top))  # `crop` would apply Pillow's pixel limit
+        grey[top : top + rows] = np.asarray(band) >> (bits - 8)
+    if tags.get(_TAG.PhotometricInterpretation) == 0:  # white is zero
+        np.invert(grey, out=grey)
+    return Image.fromarray(grey)
+
+
+def _is_negative(image: Image.Image) -> bool:
+    return image.mode == "I" and cast(int, image.getextrema()[0]) < 0
