@@ -1,0 +1,87 @@
+"""An address is a local path or a URL. Only its `shown` form may be printed or stored."""
+
+import hashlib
+import os
+import re
+from urllib.parse import quote, unquote_to_bytes
+
+Address = str | os.PathLike[str]
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
+_WEB_LOGIN = re.compile(r"(?<=://)[^/]*(?=@)")
+_STORE_LOGIN = re.compile(r"(?<=://)[^/:]*:.*(?=@)")  # a secret key may hold slashes
+_QUERY = re.compile(r"\?(?=[\w.%-]+=)")  # any other question mark belongs to a name or a glob
+
+
+def scheme_of(address: str) -> str:
+    """Empty for a local path."""
+    match = _SCHEME.match(address)
+    return match[1].lower() if match else ""
+
+
+def is_web(address: str) -> bool:
+    return scheme_of(address) in ("http", "https")
+
+
+def normalised(address: Address) -> str:
+    """As the user gave it, less `~`, `file://` and a URL's last slash."""
+    text = os.fspath(address)
+    if not isinstance(text, str):
+        raise TypeError(f"a path or URL must be text, not {type(text).__name__}")
+    if scheme := scheme_of(text):
+        base, query = split_query(scheme + text[len(scheme) :])
+        return text[len("file://") :] if scheme == "file" else base.rstrip("/") + query
+    if re.match(r"(s3|gs|az|https?):/", text) and not os.path.exists(text):
+        raise ValueError(
+            f"{shown(text.replace(':/', '://', 1))} has lost one of its first two slashes, as a "
+            "URL does in a pathlib.Path; give it as a string"
+        )
+    return os.path.expanduser(text)
+
+
+def absolute(address: str) -> str:
+    return address if scheme_of(address) else os.path.join(os.getcwd(), address)
+
+
+def split_query(address: str) -> tuple[str, str]:
+    match = _QUERY.search(address) if scheme_of(address) else None
+    return (address[: match.start()], address[match.start() :]) if match else (address, "")
+
+
+def joined(folder: str, name: str) -> str:
+    """`name` may itself be a whole address."""
+    if not name or not folder or scheme_of(name):
+        return name or folder
+    if not scheme_of(folder):
+        return os.path.join(folder, name)
+    base, query = split_query(folder)
+    return f"{base}/{quote(os.fsencode(name)) if is_web(folder) else name}{query}"
+
+
+def login_of(address: str) -> str:
+    """The `user:password` before a URL's host."""
+    if not scheme_of(address):
+        return ""
+    match = (_WEB_LOGIN if is_web(address) else _STORE_LOGIN).search(split_query(address)[0])
+    return match[0] if match else ""
+
+
+def shown(address: str) -> str:
+    """Without a login or a query, which may hold a signature."""
+    return split_query(_without_login(address))[0]
+
+
+def path_of(address: str) -> str:
+    """`shown`, with names as they are in a folder or an index."""
+    return os.fsdecode(unquote_to_bytes(shown(address))) if is_web(address) else shown(address)
+
+
+def digest_of(address: str) -> str:
+    """Tells addresses apart in stored names, and gives no secret away."""
+    name = _without_login(address) if scheme_of(address) else os.path.realpath(address)
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+
+
+def _without_login(address: str) -> str:
+    login = login_of(address)
+    return address.replace(f"{login}@", "", 1) if login else address

@@ -1,0 +1,155 @@
+"""Joining what the coming batches want into runs, each of which is one request.
+
+Nothing here knows the order. Long runs come of one that keeps neighbours close in time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hvd_data.order.keys import Indices
+from hvd_data.storage.parts import Part
+
+Wants = Sequence[tuple[Part, Indices]]  # of one batch
+
+_LONGEST_RUN = 6 << 20
+_GAP = 32 << 10  # cheaper to read through than to ask again
+_GAP_BETWEEN_NEIGHBOURS = 512 << 10  # members that nobody wants, and no other rank's samples
+_BATCH, _PART, _INDEX, _FILE, _START, _STOP, _SIZE = range(7)
+
+
+class Want(NamedTuple):
+    batch: int
+    part: Part
+    sample: int
+    file: int
+    start: int
+    stop: int
+    size: int
+
+
+@dataclass(slots=True)
+class Run:
+    wants: list[Want]  # of one file, by their place in it
+    first: int  # the batches that need it first and last
+    last: int
+    length: int  # in the file
+    size: int  # of its values
+
+    def __lt__(self, other: "Run") -> bool:
+        return self.first < other.first
+
+    def singles(self) -> list["Run"]:
+        return [Run([w], w.batch, w.batch, w.stop - w.start, w.size) for w in self.wants]
+
+    def load(self) -> tuple[list[Any], int]:
+        """A value for each want, and the bytes fetched."""
+        head = self.wants[0]
+        if head.part.files is None:
+            value, fetched = head.part.load(head.sample)
+            return [value], fetched
+        groups = [
+            list(group) for _, group in groupby(self.wants, lambda w: (w.start, w.stop, w.part))
+        ]
+        spans = [(group[0].start, group[0].stop) for group in groups]
+        pieces, fetched = head.part.files.read(head.file, spans)
+        values = []
+        for group, piece in zip(groups, pieces, strict=True):
+            values += group[0].part.unpack([want.sample for want in group], piece)
+        return values, fetched
+
+
+class Planner:
+    """Holds wants until their run is due, since later batches may still join it."""
+
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
+        self._parts: dict[Part, int] = {}
+        self._new: dict[Part, list[tuple[int, Indices]]] = {}
+        self._table = np.zeros((7, 0), np.int64)  # a column for each want
+        self.excess = 0  # the memory that shared spans would need, if that is more than there is
+
+    def add(self, batch: int, wants: Wants) -> None:
+        for part, indices in wants:
+            self._new.setdefault(part, []).append((batch, indices))
+
+    def due_before(self, batch: int) -> list[Run]:
+        """The runs that an earlier batch needs."""
+        table = np.concatenate([self._table, *map(self._located, self._new.items())], axis=1)
+        self._new = {}
+        if not table.shape[1]:
+            return []
+        parts = list(self._parts)
+        table, heads = self._in_runs(table, parts)
+        counts = np.diff(heads, append=table.shape[1])
+        is_due = np.minimum.reduceat(table[_BATCH], heads) < batch
+        chosen = np.repeat(is_due, counts)
+        self._table, table = table[:, ~chosen], table[:, chosen]
+        if not table.shape[1]:
+            return []
+
+        edges = np.append(0, np.cumsum(counts[is_due]))
+        heads = edges[:-1]
+        columns = table.tolist()
+        columns[_PART] = [parts[number] for number in columns[_PART]]
+        wants = list(map(Want, *columns))
+        return list(
+            map(
+                Run,
+                (wants[start:stop] for start, stop in pairwise(edges.tolist())),
+                np.minimum.reduceat(table[_BATCH], heads).tolist(),
+                np.maximum.reduceat(table[_BATCH], heads).tolist(),
+                (np.maximum.reduceat(table[_STOP], heads) - table[_START, heads]).tolist(),
+                np.add.reduceat(table[_SIZE], heads).tolist(),
+            )
+        )
+
+    def _located(self, entry: tuple[Part, list[tuple[int, Indices]]]) -> Indices:
+        part, batches = entry
+        numbers, arrays = zip(*batches, strict=True)
+        indices = np.concatenate(arrays)
+        own = np.full(len(indices), self._parts.setdefault(part, len(self._parts)))
+        when = np.repeat(numbers, list(map(len, arrays)))
+        return np.stack([when, own, indices, *part.spans(indices)])
+
+    def _in_runs(self, table: Indices, parts: list[Part]) -> tuple[Indices, Indices]:
+        """The table in the order of its runs, and the column at which each begins."""
+        sets = [part.files for part in parts]
+        set_of = np.array([-1 if files is None else sets.index(files) for files in sets])
+        keys = np.stack([self._turns(table, parts), set_of[table[_PART]], table[_FILE]])
+        order = np.lexsort((table[_PART], table[_START], *keys))
+        table, keys = table[:, order], keys[:, order]
+
+        starts = table[_START]
+        are_neighbours = np.abs(np.diff(table[_INDEX])) <= 1
+        allowed = np.where(are_neighbours, _GAP_BETWEEN_NEIGHBOURS, _GAP)
+        apart = np.diff(keys).any(axis=0) | (keys[1, 1:] < 0)
+        begins = np.append(True, apart | (starts[1:] - table[_STOP, :-1] > allowed))
+        stretch_starts = starts[begins][np.cumsum(begins) - 1]
+        longest = max(min(_LONGEST_RUN, self._memory // 8), 1)
+        begins[1:] |= np.diff((starts - stretch_starts) // longest) != 0
+        return table, np.flatnonzero(begins)
+
+    def _turns(self, table: Indices, parts: list[Part]) -> Indices:
+        """A shared span cannot be read in part. Short of memory, it is read once in each turn."""
+        shared = np.array([part.shares_spans for part in parts])[table[_PART]]
+        batches, total = table[_BATCH], int(table[_SIZE, shared].sum())
+        if total <= self._memory:
+            return np.zeros(len(batches), np.int64)
+        by_span = np.lexsort(table[[_BATCH, _START, _FILE]][:, shared])
+        own = table[:, shared][:, by_span]
+        heads = np.flatnonzero(np.append(True, np.diff(own[[_FILE, _START]]).any(axis=0)))
+        # Each value is held from its span's first use to its own.
+        firsts = np.repeat(own[_BATCH, heads], np.diff(heads, append=own.shape[1]))
+        base, count = batches.min(), np.ptp(batches) + 1
+        comings = np.bincount(firsts - base, own[_SIZE], count).cumsum()
+        goings = np.bincount(own[_BATCH] + 1 - base, own[_SIZE], count + 1).cumsum()[:-1]
+        if (needed := int((comings - goings).max())) <= self._memory:
+            return np.zeros(len(batches), np.int64)
+        self.excess = max(self.excess, needed)
+        batch_bytes = np.bincount(own[_BATCH] - base, own[_SIZE]).max()
+        turns: Indices = shared * (1 + batches // max(int(self._memory // batch_bytes), 1))
+        return turns

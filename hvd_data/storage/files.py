@@ -1,0 +1,65 @@
+"""The files that a dataset reads, each held to the size and version that it was seen with."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.storage.addresses import digest_of, scheme_of, shown
+from hvd_data.storage.disk_cache import DiskCache
+from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.stores.access import Stores
+from hvd_data.storage.stores.contract import Info, Range
+
+
+@dataclass(eq=False)
+class FileSet:
+    """Archives or shards."""
+
+    stores: Stores
+    addresses: list[str] = field(repr=False)
+    infos: list[Info] = field(repr=False)
+    disk_cache: DiskCache | None = None
+
+    def __post_init__(self) -> None:
+        self.is_local = not any(map(scheme_of, self.addresses))
+        self.paths = PackedStrings(self.addresses if self.is_local else ())
+        # (files, 3): tells one content from another, wherever the dataset was built.
+        self.identities: NDArray[np.uint64] = np.array(
+            [
+                (int(digest_of(address)[:16], 16), *info)
+                for address, info in zip(self.addresses, self.infos, strict=True)
+            ],
+            np.uint64,
+        )
+
+    def keep_on_disk(self, budget: int | None, probes: NDArray[Any]) -> None:
+        """`probes` stand in for the versions that a store does not tell."""
+        if budget is not None:
+            state = self.identities.tobytes() + probes.astype("<i8").tobytes()
+            self.disk_cache = DiskCache(budget, hashlib.sha256(state).hexdigest()[:32])
+
+    def name(self, number: int) -> str:
+        return shown(self.addresses[number])
+
+    def read(self, number: int, spans: Sequence[Range]) -> tuple[list[bytes], int]:
+        """With one request for all that the disk cache lacks. Also the bytes that it fetched."""
+        cache = self.disk_cache
+        kept = [None if cache is None else cache.get((number, *span)) for span in spans]
+        lacking = [span for span, data in zip(spans, kept, strict=True) if data is None]
+        first = min((start for start, _ in lacking), default=0)
+        last = max((stop for _, stop in lacking), default=0)
+        run = b""
+        if last > first:
+            run = self.stores.read(self.addresses[number], (first, last), self.infos[number])
+        pieces = []
+        for (start, stop), data in zip(spans, kept, strict=True):
+            if data is None:
+                data = run[start - first : stop - first]
+                if cache is not None:
+                    cache.put((number, start, stop), data)
+            pieces.append(data)
+        return pieces, len(run)

@@ -1,0 +1,92 @@
+"""Samples that are each a file of their own, in a folder or a bucket."""
+
+import errno
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.order.keys import Indices
+from hvd_data.storage.addresses import digest_of, joined, shown
+from hvd_data.storage.disk_cache import DiskCache
+from hvd_data.storage.errors import Outage, StorageError
+from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.parts import Part, Spans
+from hvd_data.storage.settings import LARGEST_MEMBER
+from hvd_data.storage.stores.access import Stores, check_unchanged, in_threads
+from hvd_data.storage.stores.contract import Info
+
+_FIRST_GUESS = 256 << 10
+_MOUNT_IS_DOWN = (errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.ECONNABORTED)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The files as a listing or an index had them."""
+
+    sizes: NDArray[Any]
+    versions: NDArray[Any]
+    are_here: bool  # False if the index was made of another copy, whose versions differ
+
+
+class LooseFiles(Part):
+    """Without `listed`, each file is read as it is at that moment."""
+
+    def __init__(
+        self,
+        stores: Stores,
+        root: str,
+        names: PackedStrings,
+        listed: Listed | None = None,
+        disk_budget: int | None = None,
+    ) -> None:
+        super().__init__(len(names), None)
+        self._stores, self.root, self.names, self._listed = stores, root, names, listed
+        self.disk_cache = None if disk_budget is None else DiskCache(disk_budget, digest_of(root))
+        self._usual_size = _FIRST_GUESS
+
+    def address(self, index: int) -> str:
+        return joined(self.root, self.names[index])
+
+    def name(self, index: int) -> str:
+        return shown(self.address(index))
+
+    def spans(self, indices: Indices) -> Spans:
+        sizes = np.full(len(indices), self._usual_size)
+        if self._listed is not None:
+            sizes = self._listed.sizes[indices].astype(np.int64).clip(max=LARGEST_MEMBER)
+        return Spans(indices, np.zeros_like(sizes), sizes, sizes)
+
+    def sizes(self, indices: Indices) -> Indices:
+        def size(index: int) -> int:
+            with suppress(FileNotFoundError):
+                return self.info(index).size
+            return 0
+
+        return np.array(list(in_threads(size, indices.tolist())), np.int64)
+
+    def info(self, index: int) -> Info:
+        if self._listed is not None:
+            return Info(self._listed.sizes.item(index), self._listed.versions.item(index))
+        address = self.address(index)
+        return self._stores.of(address).stat(address)
+
+    def load(self, index: int) -> tuple[Any, int]:
+        cache, listed, address = self.disk_cache, self._listed, self.address(index)
+        info = None if cache is None and listed is None else self.info(index)
+        if cache is not None and (data := cache.get((self.names[index], info))) is not None:
+            return data, 0
+        try:
+            data, found = self._stores.of(address).read(address)
+        except OSError as error:
+            if error.errno in _MOUNT_IS_DOWN and not isinstance(error, StorageError):
+                raise Outage(f"cannot read {address}: {error.strerror}. Check the mount") from None
+            raise
+        if listed is not None and info is not None:
+            check_unchanged(address, found, info if listed.are_here else Info(info.size, 0))
+        if cache is not None and (listed is not None or (found == info and found.version)):
+            cache.put((self.names[index], info), data)
+        self._usual_size += (len(data) - self._usual_size) // 8
+        return data, len(data)

@@ -1,0 +1,150 @@
+"""A part is one thing that every sample has, such as its image, and the way to its bytes."""
+
+import threading
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.order.blocks import Layout
+from hvd_data.order.keys import Indices
+from hvd_data.storage.files import FileSet
+from hvd_data.storage.formats.members import PLAIN
+from hvd_data.storage.formats.zip import unzipped
+from hvd_data.storage.settings import LARGEST_MEMBER
+
+# What was fetched for a batch: by the part's token and the sample's index, a value or its error.
+Fetched = dict[str, dict[int, Any]]
+
+_SIZES_SAMPLED = 64
+_hand = threading.local()
+
+
+class Spans(NamedTuple):
+    """Where samples lie. Each array is (n,)."""
+
+    files: Indices
+    starts: Indices
+    stops: Indices
+    sizes: Indices  # in memory, once unpacked
+
+
+@contextmanager
+def holding(fetched: Fetched | None) -> Iterator[None]:
+    """Meanwhile, this thread's reads of those samples touch no storage."""
+    before, _hand.fetched = getattr(_hand, "fetched", None), fetched
+    try:
+        yield
+    finally:
+        _hand.fetched = before
+
+
+class Part(ABC):
+    shares_spans = False  # whether several samples come out of one span
+
+    def __init__(self, length: int, files: FileSet | None) -> None:
+        self._length, self.files = length, files
+        self.token = uuid.uuid4().hex  # the same in a worker's copy
+
+    def __len__(self) -> int:
+        return self._length
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """For messages."""
+
+    @abstractmethod
+    def spans(self, indices: Indices) -> Spans: ...
+
+    def unpack(self, indices: list[int], data: bytes) -> list[Any]:
+        """The value of each sample that lies in one span, or the error that it stands for."""
+        return [data] * len(indices)
+
+    def load(self, index: int) -> tuple[Any, int]:
+        """One sample by itself, and the bytes fetched for it."""
+        assert self.files is not None
+        file, start, stop, _ = (int(column[0]) for column in self.spans(np.array([index])))
+        (data,), fetched = self.files.read(file, [(start, stop)])
+        return self.unpack([index], data)[0], fetched
+
+    def value(self, index: int) -> Any:
+        held = (getattr(_hand, "fetched", None) or {}).get(self.token, ())
+        value = held[index] if index in held else self.load(index)[0]
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    def layout(self) -> Layout:
+        """It depends on the samples' own sizes alone, so it is the same in every place."""
+        count = min(len(self), _SIZES_SAMPLED)
+        sizes = self.sizes(np.arange(count, dtype=np.int64) * len(self) // max(count, 1))
+        return Layout.even(len(self), int(sizes.sum()) // max(count, 1))
+
+    def sizes(self, indices: Indices) -> Indices:
+        return self.spans(indices).sizes
+
+
+@dataclass(frozen=True)
+class Zipped:
+    sizes: NDArray[Any]
+    codings: NDArray[Any]
+    checksums: NDArray[Any]
+
+
+class Members(Part):
+    """File `f` has the samples from `bounds[f]` on. A negative length means that one is absent."""
+
+    files: FileSet
+
+    def __init__(
+        self,
+        files: FileSet,
+        bounds: Indices,
+        starts: NDArray[Any],
+        lengths: NDArray[Any],
+        name: Callable[[int], str],
+        zipped: Zipped | None = None,
+    ) -> None:
+        super().__init__(int(bounds[-1]), files)
+        self._bounds, self._starts, self._lengths, self._name = bounds, starts, lengths, name
+        self._zipped = zipped
+        self.is_plain = zipped is None  # whether a span is the sample's bytes as they are
+
+    def name(self, index: int) -> str:
+        return self._name(index)
+
+    def spans(self, indices: Indices) -> Spans:
+        """Empty for a sample that cannot be read."""
+        starts = self._starts[indices].astype(np.int64)
+        lengths = self._lengths[indices].astype(np.int64)
+        sizes = lengths if self._zipped is None else self._zipped.sizes[indices].astype(np.int64)
+        readable = (lengths >= 0) & (np.maximum(lengths, sizes) <= LARGEST_MEMBER)
+        files = np.searchsorted(self._bounds, indices, side="right") - 1
+        return Spans(files, starts, starts + lengths * readable, sizes * readable)
+
+    def unpack(self, indices: list[int], data: bytes) -> list[Any]:
+        if data and self.is_plain:
+            return [data] * len(indices)
+        return [self._unpacked(index, data) for index in indices]
+
+    def _unpacked(self, index: int, data: bytes) -> bytes | OSError:
+        zipped, length = self._zipped, self._lengths.item(index)
+        size = max(length, 0 if zipped is None else zipped.sizes.item(index))
+        if length < 0:
+            return self._absent(index)
+        if size > LARGEST_MEMBER:
+            return OSError(f"{self.name(index)} claims {size:,} bytes, and the limit is 1 GiB")
+        if zipped is None or (coding := zipped.codings.item(index)) == PLAIN:
+            return data
+        content = unzipped(data, coding, zipped.sizes.item(index), zipped.checksums.item(index))
+        if content is None:
+            return OSError(f"{self.name(index)} is damaged: it does not match the zip's checksum")
+        return content
+
+    def _absent(self, index: int) -> OSError:
+        return FileNotFoundError(f"{self.name(index)} is missing: the shard has no bytes for it")

@@ -1,0 +1,158 @@
+"""From what users write for their shards (a place, a glob, a brace range, a list) to files."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from hvd_data.storage.addresses import (
+    Address,
+    absolute,
+    is_web,
+    joined,
+    normalised,
+    scheme_of,
+    shown,
+    split_query,
+)
+from hvd_data.storage.errors import AccessDenied, MissingFile
+from hvd_data.storage.stores.access import Stores, in_threads
+from hvd_data.storage.stores.contract import Info
+
+MOST_FILES = 1_000_000
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{},]*(?:,[^{},]*)+))\}")
+_WILDCARD = re.compile(r"[*?]|\[[^\]/]+\]")
+# Compressed ones too, so that they are refused and not passed over.
+_SHARD = re.compile(r"\.(parquet|tgz|tar(\.(gz|bz2|xz|zst|lz4))?)$", re.IGNORECASE)
+_WORTH_A_LISTING = 32
+
+
+def expanded(files: Address | Iterable[Address]) -> list[str]:
+    """Whole addresses, with each brace range written out."""
+    entries = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not entries:
+        raise ValueError("the list of shards is empty")
+    addresses = (one for entry in entries for one in _without_braces(normalised(entry)))
+    found = list(islice(map(absolute, addresses), MOST_FILES + 1))
+    if len(found) > MOST_FILES:
+        raise ValueError(
+            f"{shown(found[0])} is the first of more than {MOST_FILES:,} shards, the limit"
+        )
+    return found
+
+
+def find_shards(
+    stores: Stores, entries: Sequence[str], known: Sequence[str] | None
+) -> tuple[list[str], list[Info]]:
+    """`known` are the names in an index, which stand in for a web server's listing."""
+    addresses: list[str] = []
+    infos: dict[str, Info] = {}
+    for entry in entries:
+        folder, pattern = _split(stores, entry)
+        if folder is None:
+            addresses.append(entry)
+            continue
+        if is_web(folder) and known is not None:
+            names = [name for name in known if _matches(pattern, name)]
+        else:
+            deep = not pattern or "/" in pattern or "**" in pattern
+            listed = dict(stores.of(folder).children(folder, deep).files)
+            names = sorted((name for name in listed if _matches(pattern, name)), key=os.fsencode)
+            infos.update((joined(folder, name), listed[name]) for name in names)
+        if not names:
+            what = "matches no file" if pattern else "does not exist, or holds no .tar or .parquet"
+            raise MissingFile(f"{shown(entry)} {what}; check the path")
+        addresses += [joined(folder, name) for name in names]
+    infos.update(_looked_up(stores, [address for address in addresses if address not in infos]))
+    return addresses, [infos[address] for address in addresses]
+
+
+def covered(entries: Sequence[str], root: str, name: str) -> bool:
+    """Whether a folder or glob among `entries` would take in the file `name` of `root`."""
+    path = f"{root}/{name}"
+    for entry in map(shown, entries):
+        folder, pattern = _at_first_wildcard(entry)
+        if path.startswith(f"{folder}/") and _matches(pattern, path[len(folder) + 1 :]):
+            return True
+    return False
+
+
+def _without_braces(address: str) -> Iterator[str]:
+    match = _BRACES.search(address)
+    if match is None or os.path.exists(address):
+        yield address
+        return
+    if match[3] is not None:
+        choices: Iterable[str] = match[3].split(",")
+    else:
+        first, last = int(match[1]), int(match[2])
+        padded = any(end.startswith("0") and len(end) > 1 for end in (match[1], match[2]))
+        width, step = padded * max(len(match[1]), len(match[2])), 1 if first <= last else -1
+        choices = (f"{number:0{width}}" for number in range(first, last + step, step))
+    for choice in choices:
+        yield from _without_braces(address[: match.start()] + choice + address[match.end() :])
+
+
+def _split(stores: Stores, entry: str) -> tuple[str | None, str]:
+    """The folder to list and the glob within it (empty for any shard); None for a single file."""
+    if not scheme_of(entry) and os.path.exists(entry):
+        return (entry if os.path.isdir(entry) else None), ""
+    base, query = split_query(entry)
+    folder, pattern = _at_first_wildcard(base)
+    if pattern:
+        return folder + query, pattern
+    if _SHARD.search(base) or not scheme_of(entry) or (is_web(entry) and query):
+        return None, ""
+    if is_web(entry):
+        return entry, ""
+    try:
+        stores.of(entry).stat(entry)
+    except FileNotFoundError:
+        return entry, ""
+    return None, ""
+
+
+def _at_first_wildcard(address: str) -> tuple[str, str]:
+    start = address.find("/", address.find("://") + 3) if scheme_of(address) else 0
+    while not scheme_of(address) and os.path.isdir(address[: address.find("/", start + 1) + 1]):
+        start = address.find("/", start + 1)  # a real folder may have brackets in its name
+    match = _WILDCARD.search(address, start) if start >= 0 else None
+    if match is None:
+        return address.rstrip("/"), ""
+    cut = address.rfind("/", 0, match.start())
+    return address[:cut] or "/", address[cut + 1 :]
+
+
+def _matches(pattern: str, name: str) -> bool:
+    parts = name.split("/")
+    if any(part.startswith(".") for part in parts):
+        return False
+    return _parts_match(pattern.split("/"), parts) if pattern else bool(_SHARD.search(name))
+
+
+def _parts_match(patterns: list[str], parts: list[str]) -> bool:
+    if not patterns or not parts:
+        return not patterns and not parts
+    if patterns[0] == "**":
+        return _parts_match(patterns[1:] or ["*"], parts) or _parts_match(patterns, parts[1:])
+    return fnmatchcase(parts[0], patterns[0]) and _parts_match(patterns[1:], parts[1:])
+
+
+def _looked_up(stores: Stores, addresses: list[str]) -> dict[str, Info]:
+    """One page of a listing answers for a thousand objects."""
+    by_folder = defaultdict(set)
+    for address in addresses:
+        if scheme_of(address) and not is_web(address):
+            by_folder[address.rpartition("/")[0]].add(address)
+    infos: dict[str, Info] = {}
+    for folder, own in by_folder.items():
+        if len(own) >= _WORTH_A_LISTING:
+            try:
+                listed = stores.of(folder).children(folder).files
+            except AccessDenied:  # keys may be allowed to read and not to list
+                continue
+            infos.update((joined(folder, name), info) for name, info in listed)
+    rest = [address for address in addresses if address not in infos]
+    return {**infos, **dict(zip(rest, in_threads(stores.stat, rest, 32), strict=True))}

@@ -1,0 +1,1 @@
+"""Reading and listing by address: local files here, and stores through fsspec's clients."""

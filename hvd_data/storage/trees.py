@@ -1,0 +1,175 @@
+"""A tree of files, the same whether it lies in an archive, a bucket or an indexed folder."""
+
+import os
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvd_data.order.keys import Indices
+from hvd_data.runtime.progress import Progress
+from hvd_data.storage.addresses import path_of, scheme_of, shown
+from hvd_data.storage.files import FileSet
+from hvd_data.storage.folder_check import check_folder
+from hvd_data.storage.index_file import Index
+from hvd_data.storage.indexing import (
+    check_files,
+    check_holds,
+    host_index,
+    origin_of,
+    read_index,
+    slow_without_index,
+)
+from hvd_data.storage.loose import Listed, LooseFiles
+from hvd_data.storage.packed import PackedStrings, is_run, ranges
+from hvd_data.storage.parts import Members, Part, Zipped
+from hvd_data.storage.places import Place
+from hvd_data.storage.stores.access import Stores
+from hvd_data.storage.tree_index import ARCHIVE, FOLDER, Sieve, index_archive, index_folder
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """The folder `top` of an index. Paths start there, and a row is a file of the index."""
+
+    stores: Stores
+    place: Place
+    index: Index
+    top: bytes
+    archive: FileSet | None
+    disk_budget: int | None
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, (self.place.name, self.place.inner)))
+
+    @cached_property
+    def folders(self) -> dict[bytes, range]:
+        """Each folder's own files, in the order of the paths' bytes. The top is `b""`."""
+        bounds, prefix = self.index.bounds("folder.rows").tolist(), self._prefix
+        paths = map(os.fsencode, self.index.strings("folders"))
+        return {
+            path[len(prefix) :]: range(bounds[number], bounds[number + 1])
+            for number, path in enumerate(paths)
+            if path == self.top or path.startswith(prefix)
+        }
+
+    def samples(self, folders: Iterable[bytes]) -> tuple[Indices, Indices]:
+        """The rows of the samples in those folders, and how many each folder has."""
+        own = [self.folders[folder] for folder in folders]
+        starts = np.array([rows.start for rows in own], np.int64)
+        stops = np.array([rows.stop for rows in own], np.int64)
+        marks = self.index.arrays["row.mark"]
+        counts = np.array([np.count_nonzero(marks[r.start : r.stop]) for r in own], np.int64)
+        rows = ranges(starts, stops)
+        return rows if counts.sum() == len(rows) else rows[marks[rows] != 0], counts
+
+    def paths(self, rows: Indices) -> PackedStrings:
+        return self._names.take(rows, len(self._prefix))
+
+    def row_of(self, path: str) -> int | None:
+        wanted = os.fsencode(path)
+        rows = self.folders.get(wanted.rpartition(b"/")[0], range(0))
+        at = bisect_left(rows, self._prefix + wanted, key=lambda row: os.fsencode(self._names[row]))
+        is_there = at < len(rows) and os.fsencode(self._names[rows[at]]) == self._prefix + wanted
+        return rows[at] if is_there else None
+
+    def part(self, rows: Indices, paths: PackedStrings) -> Part:
+        """`paths` are those of `rows`. A row of -1 is a file that the tree lacks."""
+        lacking = rows < 0
+        chosen = slice(rows[0], rows[-1] + 1) if is_run(rows) and not lacking.any() else rows
+
+        def column(fact: str) -> NDArray[Any]:
+            return self.index.arrays[f"row.{fact}"][chosen]
+
+        if self.archive is None:
+            root, listed = self.place.address, None
+            if scheme_of(root) and not lacking.any():
+                are_here = self.index.facts["origin"] == self._origin
+                listed = Listed(column("size"), column("version"), are_here)
+            return LooseFiles(self.stores, root, paths, listed, self.disk_budget)
+        zipped = None
+        if "row.coding" in self.index.arrays and column("coding").any():
+            zipped = Zipped(column("size"), column("coding"), column("checksum"))
+        lengths = column("length")
+        if lacking.any():
+            lengths = np.where(lacking, -1, lengths.astype(np.int64))
+        name = partial(_member_name, self.name, paths)
+        return Members(
+            self.archive, np.array([0, len(rows)]), column("start"), lengths, name, zipped
+        )
+
+    @property
+    def _prefix(self) -> bytes:
+        return self.top and self.top + b"/"
+
+    @property
+    def _origin(self) -> int:
+        address = self.place.address
+        return origin_of(address[: len(address) - len(os.fsdecode(self._prefix))])
+
+    @cached_property
+    def _names(self) -> PackedStrings:
+        return self.index.strings("names")
+
+
+def open_tree(
+    stores: Stores, place: Place, sieve: Sieve, index_address: str | None, disk_budget: int | None
+) -> Tree:
+    archive = None if place.archive is None else FileSet(stores, [place.address], [place.archive])
+    if index_address is not None:
+        index = read_index(stores, index_address)
+        check_holds(index, FOLDER if archive is None else ARCHIVE, shown(index_address))
+        if archive is not None:
+            check_files(index, [0], archive, shown(index_address))
+    elif archive is not None:
+        index = host_index(archive, "tree", place.name, partial(index_archive, archive, sieve))
+    else:
+        with (
+            slow_without_index(place.name, "each process"),
+            Progress(f"listing {place.name}", "files") as progress,
+        ):
+            index = index_folder(stores, place.address, sieve, progress.advance)
+        if len(index.arrays["folder.rows"]) == 1 and not len(index.arrays["row.mark"]):
+            raise FileNotFoundError(f"there is nothing at {place.name}; check the path")
+
+    tree = Tree(stores, place, index, os.fsencode(place.inner), archive, disk_budget)
+    if archive is not None:
+        archive.keep_on_disk(disk_budget, index.arrays["file.probe"])
+        _check_inner(tree)
+    elif index_address is not None:
+        tree = _at_own_folder(tree)
+        check_folder(stores, place.address, index, tree.top, sieve, shown(index_address))
+    return tree
+
+
+def _check_inner(tree: Tree) -> None:
+    if not tree.folders:
+        tops = [name for name in tree.index.strings("folders") if name and "/" not in name]
+        raise FileNotFoundError(
+            f"{tree.place.name} has no folder {tree.place.inner!r}; at its top it has "
+            f"{', '.join(map(repr, tops[:8])) or 'none'}"
+        )
+    if links := [n for n in tree.index.facts["loose_links"] if n.startswith(tree.place.inner)]:
+        warnings.warn(
+            f"left out of {tree.name}, being links to no file of the archive: "
+            f"{', '.join(map(repr, links[:3]))}. Write it with `tar --dereference`, or with `zip` "
+            "and no -y",
+            stacklevel=2,
+        )
+
+
+def _at_own_folder(tree: Tree) -> Tree:
+    """The index of `data` also serves `data/train`."""
+    _, found, below = path_of(tree.place.address).rpartition(f"/{tree.index.facts['name']}/")
+    inner = replace(tree, top=os.fsencode(below.strip("/")))
+    return inner if found and inner.folders else tree
+
+
+def _member_name(root: str, paths: PackedStrings, index: int) -> str:
+    return f"{root}/{paths[index]}"

@@ -1,0 +1,149 @@
+"""The readers of tar and zip, against the files that went in."""
+
+import os
+import random
+import struct
+import tarfile
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hvd_data.storage.errors import StorageError
+from hvd_data.storage.formats.members import PLAIN, kind_of
+from hvd_data.storage.formats.tar import read_tar
+from hvd_data.storage.formats.zip import read_zip, unzipped
+from hvd_data.storage.stores.access import OpenFile, Stores
+from tests.storage.making import run, write_tar
+
+FILES = {
+    "a/empty": b"",
+    "a/one block": bytes(512),
+    "é 猫/x.jpg": random.Random(0).randbytes(3000),
+    f"{'deep/' * 25}y.jpg": b"text " * 500,
+}
+
+
+def contents(path, is_near=True):
+    stores = Stores()
+    file = OpenFile(stores, str(path), stores.stat(str(path)))
+    found = read_zip(file, is_near) if kind_of(file) == "zip" else read_tar(file, lambda _: None)
+    files = {}
+    for name, start, length, size, coding, checksum in found.members:
+        data = file.at(start, length)
+        files[name.decode()] = data if coding == PLAIN else unzipped(data, coding, size, checksum)
+    return files, found
+
+
+@pytest.fixture
+def tree(tmp_path):
+    for name, data in FILES.items():
+        (tmp_path / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "tree" / name).write_bytes(data)
+    return tmp_path / "tree"
+
+
+@pytest.mark.parametrize("form", ["gnu", "pax", "ustar"])
+def test_tar(tree, form):
+    os.link(tree / "é 猫/x.jpg", tree / "a/hard")
+    (tree / "a/soft").symlink_to("../é 猫/x.jpg")
+    (tree / "a/outside").symlink_to("/nowhere")
+    run(tree, "tar", f"--format={form}", "-cf", "../t.tar", ".")
+    files, found = contents(tree.parent / "t.tar")
+    assert files == {**FILES, **dict.fromkeys(("a/hard", "a/soft"), FILES["é 猫/x.jpg"])}
+    assert found.loose_links == [b"a/outside"]
+
+
+@pytest.mark.parametrize("is_near", [True, False])
+@pytest.mark.parametrize("option", ["-0", "-9", "-fz", "-fd"])
+def test_zip(tree, option, is_near):
+    run(tree, "zip", "-r", option, "../t.zip", ".")
+    assert contents(tree.parent / "t.zip", is_near)[0] == FILES
+
+
+def test_names_from_windows(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        entry = zipfile.ZipInfo("cafX\\a.jpg")
+        entry.create_system = 0
+        archive.writestr(entry, b"1")
+    (tmp_path / "t.zip").write_bytes((tmp_path / "t.zip").read_bytes().replace(b"cafX", b"caf\x82"))
+    assert contents(tmp_path / "t.zip")[0] == {"café/a.jpg": b"1"}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (("tar", "-czf"), "compressed with gzip.*`gzip -d`"),
+        (("zip", "-r", "-P", "password"), "is encrypted. Unpack"),
+        (("zip", "-r", "-Z", "bzip2"), "method 12.*zip -0"),
+    ],
+)
+def test_what_cannot_be_read_by_range_is_named(tree, command, message):
+    run(tree, *command, "../t.bin", ".")
+    with pytest.raises(StorageError, match=message):
+        contents(tree.parent / "t.bin")
+
+
+def test_a_tar_that_is_cut_holed_or_joined_is_refused(tmp_path):
+    whole = write_tar(
+        tmp_path / "t.tar", [("a", b"1" * 600), ("b", b"2"), ("c", b"3")]
+    ).read_bytes()
+    for data, message in [
+        *((whole[:size], "cut short") for size in (0, 300, 700, 1536, 1600, 3584)),
+        (whole[:1540] + b"?" + whole[1541:], "header at byte 1,536 has a wrong checksum"),
+        (whole[:1536] + bytes(1024) + whole[2560:], "goes on after an end marker"),
+        (whole * 2, "tar --concatenate"),
+    ]:
+        (tmp_path / "t.tar").write_bytes(data)
+        with pytest.raises(StorageError, match=rf"t\.tar .*{message}"):
+            contents(tmp_path / "t.tar")
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
+def test_an_absurd_size_in_a_tar_is_refused(tmp_path, kind, form):
+    header = tarfile.TarInfo("huge")
+    header.size, header.type = 10**15 if kind == tarfile.REGTYPE else 10**9, kind
+    (tmp_path / "t.tar").write_bytes(header.tobuf(form) + bytes(10240))
+    with pytest.raises(StorageError, match="claims 1,000,000,000"):
+        contents(tmp_path / "t.tar")
+
+
+def test_a_zip_that_is_cut_or_lies(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a", bytes(100_000))
+    whole = (tmp_path / "t.zip").read_bytes()
+    sizes = whole.index(b"PK\x01\x02") + 20
+
+    def changed(at, number):
+        (tmp_path / "t.zip").write_bytes(whole[:at] + struct.pack("<I", number) + whole[at + 4 :])
+        return tmp_path / "t.zip"
+
+    assert contents(changed(sizes + 4, 10))[0] == contents(changed(sizes - 4, 1))[0] == {"a": None}
+    with pytest.raises(StorageError, match="claims 4,000,000,000 bytes"):
+        contents(changed(sizes, 4 * 10**9))
+    (tmp_path / "t.zip").write_bytes(whole[:-30])
+    with pytest.raises(StorageError, match="cut short"):
+        contents(tmp_path / "t.zip")
+
+
+@given(st.booleans(), st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=4))
+def test_damage_gives_our_error_or_none(tmp_path_factory, is_zip, changes):
+    path = tmp_path_factory.getbasetemp() / ("damaged.zip" if is_zip else "damaged.tar")
+    if is_zip:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("é", b"1")
+    else:
+        write_tar(path, [("é", b"1")])
+    data = bytearray(path.read_bytes()[:2560])
+    for where, value in changes:
+        data[int(where * len(data))] = value
+    path.write_bytes(data)
+    stores = Stores()
+    file = OpenFile(stores, str(path), stores.stat(str(path)))
+    try:
+        found = read_zip(file, True) if is_zip else read_tar(file, lambda _: None)
+    except StorageError:
+        return
+    assert all(0 <= m.start <= m.start + m.length <= len(data) for m in found.members)
