@@ -78,14 +78,17 @@ class TorchState(_HorovodState):  # type: ignore[misc]
     def _loader_states(self) -> _States:
         before = self._commit_at == "start"
         return {
-            name: [loader._service.snapshot(before) for loader in _loaders_in(getattr(self, name))]
+            name: [
+                loader._parts.checkpoints.snapshot(before)
+                for loader in _loaders_in(getattr(self, name))
+            ]
             for name in self._holder_names
         }
 
     def _load(self, states: _States) -> None:
         for name, saved in states.items():
             for loader, snapshot in zip(_loaders_in(getattr(self, name)), saved, strict=True):
-                loader._service.load(*snapshot)
+                loader._parts.checkpoints.load(*snapshot)
 
 
 def _loaders_in(value: Any) -> Iterator[Loader[Any]]:

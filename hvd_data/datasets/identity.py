@@ -7,38 +7,84 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import DatasetFolder
 
+from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.datasets.subsets import layers, resolve_subsets
+
+_LONGEST_RANGE_LISTED = 1 << 24
+
 
 def fingerprint(dataset: Any) -> str | None:
-    """A hash of the files behind this package's datasets, through subsets and concatenations."""
-    if isinstance(dataset, Subset):
-        whole = fingerprint(dataset.dataset)
-        return whole and _digest(whole.encode() + np.asarray(dataset.indices, "<i8").tobytes())
-    if isinstance(dataset, ConcatDataset):
-        parts = [fingerprint(part) or "" for part in dataset.datasets]
-        return _digest("+".join(parts).encode()) if any(parts) else None
-    return getattr(dataset, "fingerprint", None) if _is_ours(dataset) else None
+    """A hash of the files behind this package's datasets, and of any `Subset`'s indices now."""
+    *subsets, whole = layers(dataset)
+    if subsets:
+        return _digest(f"subset of {fingerprint(whole)}".encode() + _chosen(subsets))
+    if isinstance(whole, ConcatDataset):
+        return _joined([fingerprint(part) for part in whole.datasets])
+    if _is_views(whole):
+        return fingerprint(whole.dataset)
+    if isinstance(whole, ImageDataset | PairDataset):
+        return whole.fingerprint
+    # A class that gives a split its own transform is the split.
+    held = [value for value in getattr(whole, "__dict__", {}).values() if isinstance(value, Subset)]
+    return _joined([fingerprint(subset) for subset in held if len(subset) == len(whole)])
+
+
+def files_fingerprint(dataset: Any) -> str | None:
+    """The fingerprint in states of version 0.1, which ignores subsets of other datasets."""
+    *subsets, whole = layers(dataset)
+    digest: str | None = None
+    if isinstance(whole, ConcatDataset):
+        digest = _joined([files_fingerprint(part) for part in whole.datasets])
+    elif _is_views(whole):
+        digest = files_fingerprint(whole.dataset)
+    elif isinstance(whole, ImageDataset | PairDataset):
+        digest = whole.fingerprint
+    for subset in reversed(subsets):
+        digest = digest and _digest(digest.encode() + np.asarray(subset.indices, "<i8").tobytes())
+    return digest
 
 
 def sample_path(dataset: Any, index: int) -> str | None:
     try:
-        if isinstance(dataset, Subset):
-            return sample_path(dataset.dataset, int(dataset.indices[index]))
+        dataset, found = resolve_subsets(dataset, np.array([index]))
+        assert found is not None
+        index = int(found[0])
         if isinstance(dataset, ConcatDataset):
+            index = range(len(dataset))[index]
             part = int(np.searchsorted(dataset.cumulative_sizes, index, side="right"))
             before = dataset.cumulative_sizes[part - 1] if part else 0
             return sample_path(dataset.datasets[part], index - before)
         if isinstance(dataset, DatasetFolder):
             return str(dataset.samples[index][0])
-        if _is_ours(dataset):
+        if isinstance(dataset, ImageDataset | PairDataset) or _is_views(dataset):
             path: str | None = dataset.sample_path(index)
             return path
-    except IndexError:
-        pass  # a sampler gave an index outside the dataset
+    except (IndexError, TypeError, ValueError):
+        pass  # a sampler gave an index outside the dataset, or a Subset holds keys
     return None
 
 
-def _is_ours(dataset: Any) -> bool:
-    return any(kind.__module__.startswith("hvd_data.") for kind in type(dataset).__mro__)
+def _chosen(subsets: list[Subset[Any]]) -> bytes:
+    """Which samples nested subsets pick, in their order."""
+    outer = subsets[0]
+    count = len(outer.indices)
+    is_vast = count > _LONGEST_RANGE_LISTED and all(type(s.indices) is range for s in subsets)
+    try:
+        # A range of a range is a range, which its ends and its length describe.
+        _, indices = resolve_subsets(outer, np.array([0, count - 1]) if is_vast else None)
+    except (TypeError, ValueError, IndexError):  # keys, for a dataset that is a mapping
+        return repr([key for s in subsets for key in s.indices if isinstance(key, str)]).encode()
+    return np.append(np.asarray(indices), count).astype("<i8").tobytes()
+
+
+def _is_views(dataset: Any) -> bool:
+    from hvd_data.datasets.views import FlatViews  # which imports this module
+
+    return isinstance(dataset, FlatViews)
+
+
+def _joined(parts: list[str | None]) -> str | None:
+    return _digest("+".join(part or "" for part in parts).encode()) if any(parts) else None
 
 
 def _digest(data: bytes) -> str:

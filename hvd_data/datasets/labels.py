@@ -1,39 +1,67 @@
 """Reading a dataset's class labels without loading its samples."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset
 
+from hvd_data.datasets.subsets import layers, resolve_subsets
 from hvd_data.order.keys import Indices
 
 
 def labels_of(source: Any) -> Indices:
     """Each sample's class, numbered from 0 without gaps; -1 if `target_indices` leaves it out."""
-    values, listed = _raw_labels(source)
+    values, listed = _raw_labels(source, lambda dataset, values: values)
     labels = np.full(len(values), -1, dtype=np.int64)
     labels[listed] = np.unique(values[listed], return_inverse=True)[1]
     return labels
 
 
-def _raw_labels(source: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The labels as written, and which samples have one. (n,), (n,)"""
-    if isinstance(source, Subset):
-        values, listed = _raw_labels(source.dataset)
-        chosen = np.asarray(source.indices, dtype=np.int64)
-        return values[chosen], listed[chosen]
-    if isinstance(source, ConcatDataset):
-        parts = [_raw_labels(part) for part in source.datasets]
-        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
-    if (groups := getattr(source, "target_indices", None)) is not None:
-        values = np.full(len(source), -1, dtype=np.int64)
+def is_regrouped(source: Any, labels: Indices) -> bool:
+    """Whether a `target_transform` joins or splits the classes that `labels_of` found."""
+    numbers: dict[Any, int] = {}
+
+    def transformed(dataset: Any, values: NDArray[Any]) -> Indices:
+        transform = getattr(dataset, "target_transform", None) or (lambda label: label)
+        distinct, inverse = np.unique(values, return_inverse=True)
+        results = (str(np.asarray(transform(label)).tolist()) for label in distinct.tolist())
+        return np.array([numbers.setdefault(text, len(numbers)) for text in results])[inverse]
+
+    if not _has_target_transform(source):
+        return False
+    values, listed = _raw_labels(source, transformed)
+    before, after = labels[listed], values[listed]
+    pairs = np.unique(before * len(numbers) + after)
+    return not len(pairs) == len(np.unique(before)) == len(np.unique(after))
+
+
+def _has_target_transform(source: Any) -> bool:
+    *_, dataset = layers(source)
+    if isinstance(dataset, ConcatDataset):
+        return any(map(_has_target_transform, dataset.datasets))
+    return getattr(dataset, "target_transform", None) is not None
+
+
+def _raw_labels(
+    source: Any, convert: Callable[[Any, NDArray[Any]], NDArray[Any]]
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The labels, converted for each dataset that holds some, and which samples have one."""
+    dataset, chosen = resolve_subsets(source)
+    if isinstance(dataset, ConcatDataset):
+        parts = [_raw_labels(part, convert) for part in dataset.datasets]
+        values, listed = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    elif (groups := getattr(dataset, "target_indices", None)) is not None:
+        values = np.full(len(dataset), -1, dtype=np.int64)
         for label, members in enumerate(groups.values() if isinstance(groups, dict) else groups):
             values[np.asarray(members, dtype=np.int64)] = label
-        return values, values >= 0
-    values = _label_array(source)
-    return values, np.ones(len(values), dtype=np.bool_)
+        values, listed = convert(dataset, values), values >= 0
+    else:
+        values = convert(dataset, _label_array(dataset))
+        listed = np.ones(len(values), dtype=np.bool_)
+    return (values, listed) if chosen is None else (values[chosen], listed[chosen])
 
 
 def _label_array(source: Any) -> NDArray[Any]:

@@ -23,13 +23,16 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def blames_the_machine(error: BaseException) -> bool:
-    """Such an error would strike any sample, so no sample is counted as bad for it."""
-    out_of_memory = any(
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(
         isinstance(cause, MemoryError) or "can't allocate memory" in str(cause)
         for cause in causes(error)
     )
-    return out_of_memory or machine_advice(error) is not None
+
+
+def blames_the_machine(error: BaseException) -> bool:
+    """Such an error would strike any sample, so no sample is counted as bad for it."""
+    return is_out_of_memory(error) or machine_advice(error) is not None
 
 
 def machine_advice(error: BaseException) -> str | None:

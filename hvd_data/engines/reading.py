@@ -1,13 +1,14 @@
 """Reading samples under their seeds, and what happens when one cannot be read."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from hvd_data.datasets.identity import sample_path
 from hvd_data.engines.contract import Delivery, SampleError, Task
-from hvd_data.engines.diagnosis import blames_the_machine
+from hvd_data.engines.diagnosis import blames_the_machine, is_out_of_memory
 from hvd_data.order.keys import generator_seeds
 from hvd_data.order.substitutes import Substitutes
 from hvd_data.samplers.seeding import seed_generators, set_seeds
@@ -15,9 +16,27 @@ from hvd_data.samplers.seeding import seed_generators, set_seeds
 Fetch = Callable[[Any, int], Any]
 
 
+class WholeBatchError(TypeError):
+    """A fault of the dataset's class, which no sample is blamed for."""
+
+
 def fetch_item(dataset: Any, index: int) -> Any:
     batched = getattr(dataset, "__getitems__", None)
-    return batched([index])[0] if batched else dataset[index]
+    if not batched:
+        return dataset[index]
+    samples = batched([index])
+    if isinstance(samples, list) and len(samples) <= 1:
+        return samples[0]
+    finding = (
+        f"{type(dataset).__name__}.__getitems__ returned a {type(samples).__name__} that is not a "
+        "list of one sample for each index. A Loader reads one sample at a time, under that "
+        "sample's seed, and hands collate_fn a list of them. Return such a list, or set "
+        "__getitems__ = None; and let collate_fn make the batch (the default does)."
+    )
+    if isinstance(samples, Mapping) or not isinstance(samples, Sized) or len(samples) != 1:
+        raise WholeBatchError(finding)
+    warnings.warn(finding, stacklevel=2)  # an array of rows is as good as a list
+    return next(iter(cast(Any, samples)))
 
 
 @dataclass
@@ -71,14 +90,30 @@ class SampleReader:
         try:
             return Reading([self.fetch(self.dataset, index)], [])
         except Exception as error:
-            if blames_the_machine(error):
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+            if is_out_of_memory(error):
+                raise _out_of_memory(self.dataset, index, error, message) from error
+            if blames_the_machine(error) or isinstance(error, WholeBatchError):
                 raise
-            message = f"{type(error).__name__}: {error}"
             bad = SampleError(index, sample_path(self.dataset, index), message)
             if self.max_errors:
                 return Reading([], [bad])
             advice = f"{bad}. Repair or remove it, or pass max_errors= to tolerate a few."
             raise _of_same_type(error, advice) from error
+
+
+def _out_of_memory(dataset: Any, index: int, error: Exception, message: str) -> Exception:
+    advice = (
+        f"Memory ran out while {sample_name(dataset, index)} was read ({message}). If it is huge, "
+        "or so thin that resizing makes it huge, shrink or remove it. Otherwise lower num_workers, "
+        "prefetch_factor or the dataset's cache=."
+    )
+    return MemoryError(advice) if isinstance(error, MemoryError) else _of_same_type(error, advice)
+
+
+def sample_name(dataset: Any, index: int) -> str:
+    path = sample_path(dataset, index)
+    return f"sample {index}" + ("" if path is None else f" ({path})")
 
 
 def _of_same_type(error: Exception, message: str) -> Exception:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import threading
+import weakref
 from collections.abc import Callable
 from multiprocessing.context import BaseContext
 from multiprocessing.reduction import ForkingPickler
@@ -108,9 +109,17 @@ class WorkerContext(BaseContext):
 
     def __init__(self, context: Any) -> None:
         self._context = context or torch.multiprocessing.get_context()
+        self._processes: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def Process(self, **arguments: Any) -> Any:
-        return self._context.Process(name=worker_name(), **arguments)
+        process = self._context.Process(name=worker_name(), **arguments)
+        self._processes.add(process)
+        return process
+
+    def terminate_workers(self) -> None:
+        """Torch would wait five seconds for each one that is stuck."""
+        for process in self._processes:
+            process.terminate()
 
     def Queue(self, maxsize: int = 0) -> Any:
         return self._context.Queue(maxsize)

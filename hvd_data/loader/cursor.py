@@ -1,11 +1,21 @@
-"""Where a loader stands, while any number of iterators come and go. No I/O, no world."""
+"""Where a loader stands, while any number of passes come and go. No I/O, no world.
 
+A pass goes through these phases. Its place is decided when it is first asked for a batch.
+
+    start --> PEEKING --ask--> COUNTED --run_out, leave--> closed --ask--> open again
+                 `--------------------------leave-------> closed, having changed nothing
+
+Of the open passes, the outermost speaks for the loader. Whatever ran inside it is undone when it
+is next asked for a batch.
+"""
+
+import threading
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from hvd_data.arguments import whole_number
-from hvd_data.loader.loops import Loop
+from hvd_data.loader.loops import Caller, Driver
 
 
 @dataclass(frozen=True)
@@ -16,161 +26,195 @@ class Mark:
 
 
 @dataclass(eq=False)
-class Progress:
-    """One pass's own cursor."""
-
+class PassState:
     mark: Mark  # after the batch in hand
     before: Mark  # before the batch in hand
     following: Mark  # where the next pass starts, if this one counts
     streaming: bool
     loads: int  # how many states had been loaded when it began
-    loop: Loop | None = None  # the `for` statement that drives it, if one does
-    started: bool = False
+    caller: Caller
+    undo: tuple[Mark, Mark | None, Mark | None]  # the cursor, should this stay a peek
     counted: bool = False
     redirected: bool = False  # something other than this pass chose `following`
-    overtaken: int = 0  # later passes that counted since this one last moved
+    overtaken: int = 0  # later passes that have counted since it moved, and may not be inside it
+    interrupted: bool = False  # whether any has, inside it or not
     interruptions: int = 0
 
     @property
-    def forgotten(self) -> bool:
+    def in_a_loop(self) -> bool:
+        return self.caller.driver() in (Driver.LOOP, Driver.UNKNOWN)
+
+    @property
+    def is_more_than_a_peek(self) -> bool:
+        return self.counted or self.in_a_loop
+
+    @property
+    def is_forgotten(self) -> bool:
         """An iterator in a variable, which the script seems to have left for later passes."""
-        return self.loop is None and self.overtaken > self.counted
+        return self.overtaken > self.counted and not self.in_a_loop
 
 
 class Cursor:
-    """The outermost running pass speaks for the loader; passes inside it leave no trace."""
-
     def __init__(self, training: bool) -> None:
         self._training = training
-        self._upcoming = Mark(0)
-        self._loaded: Mark | None = None
-        self._stopped: Mark | None = None
-        self._open: list[Progress] = []
-        self._loads = self._peeks = 0
+        self.upcoming = Mark(0)  # where a pass that starts now would start
+        self.is_chosen = False  # whether the script has ever set an epoch or loaded a state
+        self._loaded: Mark | None = None  # until a pass counts
+        self._stopped: Mark | None = None  # where a `break` or an exception left the last pass
+        self._open: list[PassState] = []  # the oldest first
+        self.loads = self._peeks = 0
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes on where the running pass stands."""
         mark = self.mark
-        return {**vars(self), "_open": [], "_upcoming": mark, "_loaded": mark}
+        return {**vars(self), "_open": [], "upcoming": mark, "_loaded": mark}
+
+    # Questions
 
     @property
-    def running(self) -> Progress | None:
-        self._close_left_loops()
-        live = [progress for progress in self._open if progress.started and not progress.forgotten]
-        return next((p for p in live if p.counted or p.loop), live[-1] if live else None)
+    def running(self) -> PassState | None:
+        self.notice_left_loops()
+        live = [state for state in self._open if not state.is_forgotten]
+        return next((s for s in live if s.is_more_than_a_peek), live[-1] if live else None)
 
     @property
     def mark(self) -> Mark:
         """The running pass's place, or else the next one's."""
-        return self._upcoming if (running := self.running) is None else running.mark
+        return self.upcoming if (running := self.running) is None else running.mark
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self._stopped is not None
+
+    @property
+    def is_just_loaded(self) -> bool:
+        return self._loaded == self.upcoming
 
     def saved_mark(self) -> Mark:
+        """What a state says, with a warning wherever that may be wrong."""
         running = self.running
-        if any(p.counted and p.overtaken and p.loop is None for p in self._open):
+        if any(
+            s.overtaken and s.is_more_than_a_peek and s.caller.driver() is not Driver.LOOP
+            for s in self._open
+        ):
             _warn(
                 "An earlier iterator of this loader is still alive, so the state may describe the "
                 "wrong pass. If that iterator is finished with, `del` it."
             )
-        return self._stopped or self._upcoming if running is None else running.mark
+        elif running is not None and running.caller.thread != threading.get_ident():
+            _warn(
+                "Another thread takes this loader's batches, so the state counts those that the "
+                "loop has not trained on yet. Call state_dict() in that thread, after each batch, "
+                "and pass it along with the batch; or leave prefetching to the loader."
+            )
+        return self._stopped or self.upcoming if running is None else running.mark
 
     def snapshot(self, before_batch_in_hand: bool) -> tuple[Mark, Mark | None]:
         """The arguments of a `load` after which the script goes on as it would have."""
         if (running := self.running) is None:
-            return self._upcoming, self._stopped
+            return self.upcoming, self._stopped
         return running.before if before_batch_in_hand else running.mark, None
+
+    def has_left_behind(self, stream: PassState) -> bool:
+        """Whether a load, or what ran while this stream lay idle, has moved the cursor."""
+        moved = stream not in self._open and self.upcoming != stream.following
+        return moved or stream.loads != self.loads
+
+    # What the script does to the loader
 
     def set_epoch(self, epoch: int) -> None:
         mark = Mark(whole_number("epoch", epoch, 0))
-        self._close_left_loops()
-        keeps_position = self._loaded is not None and self._loaded.epoch == mark.epoch
-        self._upcoming = self._loaded if self._loaded and keeps_position else mark
-        self._stopped, self._peeks = None, 0
-        for progress in self._open:
-            progress.following, progress.redirected = mark, True
+        self.notice_left_loops()
+        self.upcoming = self._loaded if self._loaded and self._loaded.epoch == mark.epoch else mark
+        self._stopped, self._peeks, self.is_chosen = None, 0, True
+        for state in self._open:
+            state.following, state.redirected = mark, True
+            state.undo = self.upcoming, self._loaded, None
 
     def load(self, mark: Mark, stopped: Mark | None = None) -> None:
-        self._upcoming = self._loaded = mark
-        self._stopped, self._open, self._peeks = stopped, [], 0
-        self._loads += 1
+        self.upcoming = self._loaded = mark
+        self._stopped, self._open, self._peeks, self.is_chosen = stopped, [], 0, True
+        self.loads += 1
 
-    def begin(self, streaming: bool) -> Progress:
-        self._close_left_loops()
-        if streaming:  # it takes over from a stream that lies in a variable
-            self._open = [other for other in self._open if other.loop or not other.streaming]
-        start = self._upcoming
+    # What happens to a pass
+
+    def start(self, caller: Caller, streaming: bool) -> PassState:
+        """A new pass is asked for its first batch."""
+        self.notice_left_loops()
+        for earlier in list(self._open):
+            if earlier.counted and earlier.caller.has_begun_anew(caller):
+                self.leave(earlier)
+            elif streaming and earlier.streaming and not earlier.in_a_loop:
+                self._open.remove(earlier)  # it lies in a variable, and this one takes over
+        start = self.upcoming
         following = start if streaming else self._after(start)
-        self._open.append(Progress(start, start, following, streaming, self._loads))
+        undo = start, self._loaded, self._stopped
+        self._open.append(PassState(start, start, following, streaming, self.loads, caller, undo))
         return self._open[-1]
 
-    def has_left_behind(self, stream: Progress) -> bool:
-        """Whether a load, or what ran while this stream lay idle, has moved the cursor."""
-        moved = stream not in self._open and self._upcoming != stream.following
-        return moved or stream.loads != self._loads
-
-    def ask(self, progress: Progress, loop: Loop | None) -> None:
-        """The script wants a batch of this pass."""
-        if progress.loads != self._loads:
+    def ask(self, state: PassState, caller: Caller) -> None:
+        """A pass is asked for another batch, and so takes the cursor back."""
+        if state.loads != self.loads:
             _warn("A pass goes on after load_state_dict(), which takes effect in the next pass.")
-        elif progress not in self._open:  # taken up again after its loop was left
-            if progress.counted or self._upcoming != progress.before:
-                progress.redirected |= self._upcoming != progress.following
-                progress.following = self._upcoming
-            self._open.append(progress)
-        elif progress.overtaken and not progress.redirected and self._training:
-            progress.interruptions += 1
-            if progress.interruptions == 2:
+        elif state not in self._open:
+            if state.counted or self.upcoming != state.before:
+                state.redirected |= self.upcoming != state.following
+                state.following = self.upcoming
+            self._open.append(state)
+        elif state.interrupted and not state.redirected and self._training:
+            state.interruptions += 1
+            if state.interruptions == 2:
                 _warn(
                     "Passes that run inside another pass of the same loader do not advance its "
                     "epoch, so they repeat one order. Give each use a loader of its own."
                 )
-        if loop is not None and not progress.started:
-            # The same statement has begun anew, so it has left the pass that it counted before.
-            for earlier in [p for p in self._open if p.loop == loop and p.counted]:
-                self.abandon(earlier)
-        progress.started, progress.loop, progress.overtaken = True, loop, 0
+        state.caller, state.overtaken, state.interrupted = caller, 0, False
+        self._count(state)
 
-    def count(self, progress: Progress) -> None:
-        """The pass is more than a peek."""
-        first_time, progress.counted = not progress.counted, True
-        if progress not in self._open:
+    def move(self, state: PassState, position: int, ended: bool) -> None:
+        state.before, state.mark = state.mark, Mark(state.mark.epoch, position, ended)
+        if state.streaming:
+            if not state.redirected:
+                state.following = self._after(state.mark) if ended else state.mark
+            self._count(state)
+
+    def run_out(self, state: PassState) -> None:
+        if not state.redirected:
+            state.following = self._after(state.mark)
+        self._count(state)
+        if state in self._open:
+            self._open.remove(state)
+
+    def leave(self, state: PassState) -> None:
+        """A `break`, an exception, or the end of the iterator's life."""
+        if state not in self._open:
             return
-        if first_time:
-            for earlier in self._open[: self._open.index(progress)]:
-                earlier.overtaken += 1
-        self._upcoming, self._loaded, self._stopped, self._peeks = progress.following, None, None, 0
+        succeeded = any(later.counted for later in self._open[self._open.index(state) + 1 :])
+        self._open.remove(state)
+        if not state.counted:
+            if state.interrupted and not state.overtaken:
+                self.upcoming, self._loaded, self._stopped = state.undo
+            self._note_peek(state)
+        elif not succeeded and (not state.overtaken or state.in_a_loop):
+            self.upcoming = state.following
+            self._stopped = None if state.streaming else state.mark
 
-    def move(self, progress: Progress, position: int, ended: bool) -> None:
-        progress.before, progress.mark = progress.mark, Mark(progress.mark.epoch, position, ended)
-        if progress.streaming:
-            if not progress.redirected:
-                progress.following = self._after(progress.mark) if ended else progress.mark
-            self.count(progress)
-
-    def run_out(self, progress: Progress) -> None:
-        if not progress.redirected:
-            progress.following = self._after(progress.mark)
-        self.count(progress)
-        if progress in self._open:
-            self._open.remove(progress)
-
-    def abandon(self, progress: Progress) -> None:
-        if progress not in self._open:
-            return
-        succeeded = any(later.counted for later in self._open[self._open.index(progress) + 1 :])
-        self._open.remove(progress)
-        if not progress.counted:
-            self._note_peek(progress)
-        elif not succeeded and (progress.loop or not progress.overtaken):
-            self._upcoming = progress.following
-            self._stopped = None if progress.streaming else progress.mark
-
-    def _close_left_loops(self) -> None:
+    def notice_left_loops(self) -> None:
         """A `break` ends a pass even if a variable keeps its iterator."""
-        for progress in [p for p in self._open if p.loop and not p.loop.is_running()]:
-            self.abandon(progress)
+        for state in [s for s in self._open if s.caller.driver() is Driver.GONE]:
+            self.leave(state)
 
-    def _note_peek(self, progress: Progress) -> None:
-        if self._training and progress.mark != progress.before and not progress.overtaken:
+    def _count(self, state: PassState) -> None:
+        first_time, state.counted = not state.counted, True
+        if state not in self._open:
+            return
+        for earlier in self._open[: self._open.index(state)] if first_time else ():
+            earlier.interrupted = True
+            earlier.overtaken += earlier.caller.driver() is not Driver.LOOP
+        self.upcoming, self._loaded, self._stopped, self._peeks = state.following, None, None, 0
+
+    def _note_peek(self, state: PassState) -> None:
+        if self._training and state.mark != state.before and not state.interrupted:
             self._peeks += 1
             if self._peeks == 2:
                 _warn(

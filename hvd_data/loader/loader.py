@@ -1,20 +1,23 @@
 """The public face of a loader."""
 
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
 from torch.utils.data import DataLoader, Dataset
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.engines.contract import ReadOptions, SampleError
+from hvd_data.loader.calls import reading_the_call
+from hvd_data.loader.gathering import gather
+from hvd_data.loader.parts import Parts
 from hvd_data.loader.passes import Pass, stream
 from hvd_data.loader.sampler_views import EvaluationView, SamplerView, TrainingView
-from hvd_data.loader.service import Service
-from hvd_data.loader.settings import Settings, dataloader_arguments
+from hvd_data.loader.settings import Settings
 from hvd_data.loader.stats import Stopwatch
+from hvd_data.loader.torch_options import Attributes, dataloader_arguments, warn_of_hooks
 from hvd_data.runtime.launcher import is_elastic
-from hvd_data.runtime.world import World, init, refuse_in_horovod_state
+from hvd_data.runtime.world import World, job_world, refuse_in_horovod_state
+from hvd_data.samplers.schedules import ForeignSchedule
 
 Sample = TypeVar("Sample")
 
@@ -26,6 +29,7 @@ class Loader(DataLoader[Sample]):
     dataset in order. docs/api.md describes each argument.
     """
 
+    @reading_the_call
     def __init__(
         self,
         dataset: Dataset[Sample],
@@ -49,7 +53,7 @@ class Loader(DataLoader[Sample]):
     ) -> None:
         if fast not in (None, True, False):
             raise ValueError(f"fast={fast!r}: pass True, False, or None to choose automatically")
-        self.world = world or init()
+        self.world = world or job_world(communicates=shard is not False)
         self.mode, self.seed = mode, checked_seed(seed)
         settings = Settings(
             dataset=dataset,
@@ -66,45 +70,48 @@ class Loader(DataLoader[Sample]):
             seed=self.seed,
             world=world,
         ).checked()
-        self._service = service = Service(settings, whole_number("max_errors", max_errors, 0), fast)
-        service.checked_plan()
+        self._parts = parts = Parts(settings, whole_number("max_errors", max_errors, 0), fast)
+        settings.checked_plan(parts.schedule)
 
         arguments = dataloader_arguments(num_workers, dataloader_options)
         own_view = TrainingView if settings.training else EvaluationView
         view = (own_view if batch_sampler is None else SamplerView)(
-            dataset, self.seed, service.schedule, service.cursor
+            dataset, self.seed, parts.schedule, parts.cursor
         )
         if batch_sampler is None:
-            size = service.schedule.rank_batch_size()
+            size = parts.schedule.rank_batch_size()
             shown = view if sampler is None else sampler
             super().__init__(dataset, size, sampler=shown, drop_last=drop_last, **arguments)
         else:
             super().__init__(dataset, batch_sampler=batch_sampler, **arguments)
             vars(self)["sampler"] = view  # DataLoader forbids assignment from here on
-        service.router.engine(self._read_options())  # so that fast=True fails here
+        warn_of_hooks(self, Loader)
+        self._attributes = Attributes(self, automatic_workers=num_workers is None)
+        parts.router.engine(self._read_options())  # so that fast=True fails here
         refuse_in_horovod_state(Loader, _refuse_to_be_copied)
 
     @property
     def epoch(self) -> int:
         """The running pass's epoch, or else the next one's."""
-        return self._service.cursor.mark.epoch
+        return self._parts.cursor.mark.epoch
 
     @property
     def step(self) -> int:
         """How many steps of that epoch lie behind."""
-        return self._service.schedule.plan().step_at(self._service.cursor.mark.position)
+        return self._parts.schedule.plan().step_at(self._parts.cursor.mark.position)
 
     @property
     def errors(self) -> list[SampleError]:
         """This rank's unreadable samples in the running or last pass."""
-        record = self._service.record
+        record = self._parts.history.latest
         return [] if record is None else list(record.errors.values())
 
     def __len__(self) -> int:
-        return self._service.schedule.plan().step_count(0)
+        self._attributes.follow_batch_size(self, self._parts.schedule)
+        return self._parts.schedule.plan().step_count(0)
 
     def __iter__(self) -> Pass:  # type: ignore[override]
-        return Pass(self._service, self._read_options())
+        return Pass(self._parts, self._read_options)
 
     def __getstate__(self) -> dict[str, Any]:
         if is_elastic():  # inside a list or dict, Horovod's own TorchState would pickle it
@@ -114,11 +121,14 @@ class Loader(DataLoader[Sample]):
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
         """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
         steps = None if steps is None else whole_number("steps", steps, 0)
-        return stream(self._service, self._read_options(), steps)
+        return stream(self._parts, self._read_options, steps)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A running pass is left alone."""
-        self._service.set_epoch(epoch)
+        cursor = self._parts.cursor
+        cursor.set_epoch(epoch)
+        if cursor.running is None:
+            self._parts.link.tell_sampler(cursor.mark.epoch)
 
     def gather(self, values: Any) -> Any:
         """Every rank's per-sample results of the last pass, in dataset order, without padding.
@@ -126,29 +136,39 @@ class Loader(DataLoader[Sample]):
         `values` is a tensor, an array, a list or a dict of those, with one entry for each sample
         that this rank received. All ranks must call it.
         """
-        return self._service.gather(values)
+        parts = self._parts
+        if not parts.settings.sharded:
+            return values
+        record = parts.history.latest
+        identity = parts.checkpoints.identity() if record is None else record.identity
+        parts.agreement.check("gathering", identity, record)
+        hidden_padding = (
+            isinstance(parts.schedule, ForeignSchedule) and parts.settings.pads_unmarked
+        )
+        rows = None if record is None else record.rows()
+        return gather(parts.schedule.world, rows, values, hidden_padding)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the loop received. Equal on all ranks."""
-        return self._service.state()
+        self._parts.link.check_state()
+        return self._parts.checkpoints.state()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Have the next pass go on from a saved position, at any world size and batch size."""
-        self._service.load(state_dict)
+        self._parts.checkpoints.load(state_dict)
 
     def explain(self) -> str:
         """Which path reads the samples and, if not the fast one, what prevents it."""
-        return self._service.router.explain(self._read_options())
+        return self._parts.router.explain(self._read_options())
 
     def stats(self) -> dict[str, float]:
         """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass."""
-        record = self._service.record
+        record = self._parts.history.latest
         return (Stopwatch() if record is None else record.stopwatch).figures()
 
     def _read_options(self) -> ReadOptions:
-        if self.batch_size is not None:  # a global batch size follows a resize
-            vars(self)["batch_size"] = self._service.schedule.rank_batch_size()
-        return ReadOptions(*(getattr(self, field.name) for field in fields(ReadOptions)))
+        self._attributes.follow_batch_size(self, self._parts.schedule)
+        return self._attributes.read_options(self)
 
 
 def _refuse_to_be_copied(loader: Loader[Any]) -> NoReturn:

@@ -1,13 +1,16 @@
 """What a pass has given to the loop: for `errors`, `stats` and `gather`."""
 
 import itertools
+import weakref
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from hvd_data.engines.contract import SampleError
-from hvd_data.loader.cursor import Mark
+from hvd_data.loader.cursor import Cursor, Mark, PassState
 from hvd_data.loader.gathering import Rows
+from hvd_data.loader.state import Identity
 from hvd_data.loader.stats import Stopwatch
 from hvd_data.order.plan import Plan, Step
 from hvd_data.samplers.foreign import ForeignPlan
@@ -17,6 +20,7 @@ from hvd_data.samplers.foreign import ForeignPlan
 class Record:
     plan: Plan
     start: Mark
+    identity: Identity
     substitutes: bool  # whether a bad sample's slot was filled
     keeps_steps: bool  # else `rows` asks the plan again, and the record's size stays constant
     step_count: int = 0
@@ -27,10 +31,10 @@ class Record:
     _steps: list[Step] = field(default_factory=list)
 
     @classmethod
-    def of(cls, plan: Plan, start: Mark, substitutes: bool) -> "Record":
+    def of(cls, plan: Plan, start: Mark, identity: Identity, substitutes: bool) -> "Record":
         # A foreign sampler may not repeat itself; one without a length may never end.
         keeps_steps = isinstance(plan, ForeignPlan) and hasattr(plan.source, "__len__")
-        return cls(plan, start, substitutes, keeps_steps)
+        return cls(plan, start, identity, substitutes, keeps_steps)
 
     def add(self, step: Step, bad_slots: list[int]) -> int:
         """Note a step, and return how many samples its batch holds."""
@@ -60,3 +64,36 @@ class Record:
             tables.append(table if self.substitutes else np.delete(table, bad, axis=1))
         positions, indices, flags = np.concatenate(tables, axis=1)
         return Rows(positions, indices, flags.astype(np.bool_))
+
+
+class History:
+    """The records of the open passes, and of the last one."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._records: weakref.WeakKeyDictionary[PassState, Record] = weakref.WeakKeyDictionary()
+        self._last: Record | None = None
+        self._last_counted = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return History, (self._cursor,)
+
+    @property
+    def running(self) -> Record | None:
+        state = self._cursor.running
+        return None if state is None else self._records.get(state)
+
+    @property
+    def latest(self) -> Record | None:
+        """Of the running pass, or else of the last one."""
+        state = self._cursor.running
+        if state is not None and state.is_more_than_a_peek:
+            return self._records.get(state, self._last)
+        return self._last
+
+    def remember(self, state: PassState, record: Record, failed: bool = False) -> None:
+        """A peek does not replace the record of a real pass."""
+        self._records[state] = record
+        if state.counted or failed or not self._last_counted:
+            self._last = record
+            self._last_counted |= state.counted

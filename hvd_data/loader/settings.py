@@ -1,6 +1,5 @@
 """Checking a loader's arguments, and making a schedule of them."""
 
-import multiprocessing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,14 +15,15 @@ from torch.utils.data import (
 )
 
 from hvd_data.arguments import whole_number
-from hvd_data.datasets.labels import labels_of
 from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
+from hvd_data.order.plan import Plan, known_step_count
 from hvd_data.order.strided import Tail
 from hvd_data.order.substitutes import Substitutes
-from hvd_data.runtime.resources import cores_per_rank
-from hvd_data.runtime.world import World, init, resolve_world
+from hvd_data.runtime.world import World, job_world, resolve_world
 from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
 from hvd_data.samplers.base import RankSampler
+from hvd_data.samplers.classes import class_labels
+from hvd_data.samplers.foreign import keeps_its_place
 from hvd_data.samplers.schedules import (
     ForeignSchedule,
     OwnSchedule,
@@ -33,7 +33,6 @@ from hvd_data.samplers.schedules import (
 )
 
 MODES = ("train", "val", "test", "demo", "eval")
-_WORKER_OPTIONS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,11 @@ class Settings:
         return self.mode == "train"
 
     @property
+    def fills_slots(self) -> bool:
+        """Whether an unreadable sample is replaced, and not left out."""
+        return self.training or self.pad
+
+    @property
     def source(self) -> Any:
         return self.batch_sampler if self.sampler is None else self.sampler
 
@@ -74,6 +78,13 @@ class Settings:
         gives_all = isinstance(self.index_source, SequentialSampler | RandomSampler | None)
         return self.training or not gives_all
 
+    @property
+    def pads_unmarked(self) -> bool:
+        """Whether a foreign sampler's index that comes to a second rank is padding."""
+        return not self.training or isinstance(
+            self.index_source, DistributedSampler | ShardedSampler
+        )
+
     def checked(self) -> "Settings":
         """With torch's `BatchSampler` taken apart, so that its states resume at any batch size."""
         self._check()
@@ -87,7 +98,7 @@ class Settings:
         batch_size = self.global_batch_size or self.batch_size or 1
         if self.source is not None:
             return self._schedule_of_sampler(int(batch_size))
-        world = (self.world or init()) if self.sharded else World()
+        world = (self.world or job_world()) if self.sharded else World()
         tail = Tail.PAD if self.training or self.pad else Tail.EXACT
         order: Order = Sequential()
         allowed = None
@@ -105,6 +116,17 @@ class Settings:
             batch_is_global=self.global_batch_size is not None,
             substitutes=Substitutes(allowed=allowed),
         )
+
+    def checked_plan(self, schedule: Schedule) -> Plan:
+        plan = schedule.plan()
+        if self.training and known_step_count(plan) == 0 and not keeps_its_place(self.index_source):
+            cure = "Lower the batch size, or pass drop_last=False."
+            raise ValueError(
+                f"The training loader has no steps: the dataset has {len(self.dataset)} "
+                f"samples for {schedule.world.size} rank(s) ({schedule.batching}). "
+                + (cure if self.drop_last else "Check the dataset and the sampler.")
+            )
+        return plan
 
     def _schedule_of_sampler(self, batch_size: int) -> Schedule:
         source, world = self.source, self._world_of_sampler()
@@ -132,7 +154,7 @@ class Settings:
         elif isinstance(source, DistributedSampler):
             own = resolve_world(source.rank, source.num_replicas)
         else:
-            return (self.world or init()) if self.sharded else World()
+            return (self.world or job_world()) if self.sharded else World()
         given = self.world if self.sharded else World()
         if given is not None and (given.rank, given.size) != (own.rank, own.size):
             setting = f"world={given!r}" if self.sharded else "shard=False"
@@ -175,23 +197,6 @@ class Settings:
             raise ValueError(f"{first} and {second} exclude each other: pass only one of them")
 
 
-def dataloader_arguments(num_workers: int | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The options to hand to `DataLoader`, with the worker count filled in."""
-    if not options.get("in_order", True):
-        raise ValueError(
-            "in_order=False would let timing decide the order, so that it could be neither "
-            "repeated nor resumed. Leave it out."
-        )
-    if options.get("generator") is not None:
-        raise ValueError("generator= has no effect here, since only seed= varies the data: use it")
-    options = {name: value for name, value in options.items() if name != "in_order"}
-    if num_workers is not None:
-        return {**options, "num_workers": whole_number("num_workers", num_workers, 0)}
-    if multiprocessing.current_process().daemon:  # may not have children
-        return {name: value for name, value in options.items() if name not in _WORKER_OPTIONS}
-    return {**options, "num_workers": cores_per_rank(init().local_size)}
-
-
 def _check_dataset(dataset: Any) -> None:
     name = type(dataset).__name__
     if isinstance(dataset, IterableDataset):
@@ -209,7 +214,7 @@ def _sample_weights(weights: Any, dataset: Any) -> NDArray[np.float64]:
     if isinstance(weights, str):
         if weights != "balanced":
             raise ValueError(f'weights={weights!r}: pass "balanced", or one weight per sample')
-        labels = labels_of(dataset)
+        labels = class_labels(dataset)
         weights = (labels >= 0) / np.bincount(labels + 1)[labels + 1]
     if isinstance(weights, torch.Tensor):
         weights = weights.detach().cpu().double().numpy()

@@ -1,6 +1,6 @@
 """The saved form of a cursor. docs/resuming.md describes the format."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ _FIELDS: dict[str, tuple[type, ...]] = {
     "fingerprint": (str, type(None)),
 }
 _DAMAGED = "Pass what Loader.state_dict() returned, unchanged, or use an earlier checkpoint."
+_SAME_SPLIT = " (a Subset needs the same indices: give random_split a seeded generator=)"
 _START_ANEW = "or leave the state out and call set_epoch() to start an epoch afresh."
 
 
@@ -40,16 +41,23 @@ def encode(mark: Mark, identity: Identity) -> dict[str, Any]:
     return {"format": _FORMAT, "version": _VERSION, **vars(mark), **vars(identity)}
 
 
-def decode(state: Any, identity: Identity, last_position: int | None) -> Mark:
-    """The mark in a state that fits `identity`; anything else is a ValueError."""
+def decode(
+    state: Any, identity: Identity, older: Collection[str | None], last_position: int | None
+) -> Mark:
+    """The mark in a state that fits `identity`; anything else is a ValueError.
+
+    `older` holds the fingerprints that version 0.1 may have given the same dataset.
+    """
     _check_form(state)
-    saved = Identity(state["seed"], state["order"], state["length"], state["fingerprint"])
+    digest = identity.fingerprint if state["fingerprint"] in older else state["fingerprint"]
+    saved = Identity(state["seed"], state["order"], state["length"], digest)
     for aspect in ("dataset", "seed", "order"):
         theirs, ours = getattr(saved, aspect), getattr(identity, aspect)
         if theirs != ours:
             raise ValueError(
                 f"The state is from another {aspect}: it has {theirs}, and this loader has "
-                f"{ours}. Build the loader as it was, {_START_ANEW}"
+                f"{ours}. Build the loader as it was{_SAME_SPLIT * (aspect == 'dataset')}, "
+                f"{_START_ANEW}"
             )
     if last_position is not None and state["position"] > last_position:
         raise ValueError(

@@ -53,7 +53,8 @@ class Weighted:
         if length != len(self._bounds):
             raise ValueError(
                 f"The dataset now has {length} samples, but there are {len(self._bounds)} "
-                "weights. Build a new Loader after changing the dataset."
+                "weights. Build a new Loader with new weights, and call set_epoch() on it, or it "
+                "starts again at epoch 0."
             )
         hashes = absorb(derive(Purpose.WEIGHTS, self._seed, epoch), positions)
         # In (0, 1], so that the search never lands on a weight of zero.

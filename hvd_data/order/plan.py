@@ -32,5 +32,13 @@ class Plan(Protocol):
         """This rank's samples in a whole epoch."""
 
 
+def known_step_count(plan: Plan) -> int | None:
+    """An epoch's steps, unless they come from a sampler without a length."""
+    try:
+        return plan.step_count(0)
+    except (TypeError, NotImplementedError):
+        return None
+
+
 def ceil_div(number: int, divisor: int) -> int:
     return -(-number // divisor)

@@ -85,15 +85,41 @@ _JOB = _JobWorld()
 
 def init() -> World:
     """Join the job that this process was started in, once, and return its `World`."""
-    _locate_job()
+    if (launch := _launch_awaiting_horovod()) is not None:
+        _start_horovod(launch)
+    _locate_job()  # which checks Horovod's size against the launcher's
     return _JOB
+
+
+def job_world(communicates: bool = True) -> World:
+    """The job's world, for a constructor: the script may yet start `torch.distributed`.
+
+    So Horovod is started only where it is evidently meant. Until a backend runs, the launcher's
+    variables say who this process is, and the first exchange calls `init()`.
+    """
+    if (launch := _launch_awaiting_horovod()) is None:
+        return _JOB
+    is_imported = hasattr(sys.modules.get("horovod.torch"), "init")
+    if not communicates or launch.launcher == "srun":
+        return init() if is_imported else _JOB
+    if launch.launcher != "horovodrun" and not is_elastic():
+        try:
+            _import_horovod()
+        except Exception:
+            return _JOB
+    return init()
+
+
+def local_size() -> int:
+    """How many of the job's ranks share this host. Starts no backend."""
+    return _JOB.local_size
 
 
 def resolve_world(rank: int | None, size: int | None) -> World:
     """The job's world, or a detached one where an explicit rank or size differs from it."""
     if rank is not None and size is not None and not _could_be_job_size(size):
         return World(rank, size)
-    job = init()
+    job = job_world()
     chosen = World(job.rank if rank is None else rank, job.size if size is None else size)
     return job if (chosen.rank, chosen.size) == (job.rank, job.size) else chosen
 
@@ -132,6 +158,8 @@ def exchange(world: World, name: str, payload: bytes) -> list[bytes]:
     """Every rank's payload, in rank order, or an error after `HVD_DATA_TIMEOUT` seconds."""
     if world.size == 1:
         return [payload]
+    if world.backend == "horovod":
+        init()
     wait_until = functools.partial(waiting.wait_until, world.rank)
     if world.backend == "torch" and not _in_worker():
         transport = (
@@ -172,21 +200,34 @@ def _locate_job() -> tuple[str, Place]:
         return "single", _ALONE
     if launch.launcher == "torchrun":
         return "torch", launch.place
-    if _last_horovod_place is not None or _in_child_process():
-        return "horovod", _last_horovod_place or launch.place
+    if launch.place.size == 1 and not (_last_horovod_place or is_elastic() or _in_child_process()):
+        return "single", _ALONE
+    return "horovod", _last_horovod_place or launch.place
+
+
+def _launch_awaiting_horovod() -> Launch | None:
+    """The launch, if no backend serves it yet and this process may start one."""
+    launch = find_launch()
+    has_backend = _running_horovod() or _last_horovod_place or _torch_is_running()
+    if launch is None or launch.launcher == "torchrun" or has_backend:
+        return None
+    return None if _in_worker() or _in_child_process() else launch
+
+
+def _start_horovod(launch: Launch) -> None:
     try:
         horovod = _import_horovod()
     except Exception as error:
         if launch.place.size == 1 and not is_elastic():
-            return "single", _ALONE
+            return
         raise RuntimeError(
             f"{launch.launcher} started {launch.place.size} processes, but Horovod cannot be "
-            f"used ({error}), so each would train alone as rank 0. "
-            "Run `hvd-data install-horovod` in this environment."
+            f"used ({error}) and torch.distributed has not been started, so each would train "
+            "alone. Call torch.distributed.init_process_group() before this point, or run "
+            "`hvd-data install-horovod` in this environment."
         ) from error
     yield_when_idle()
     horovod.init()
-    return "horovod", _horovod_place(horovod, launch)
 
 
 def _import_horovod() -> Any:

@@ -20,6 +20,11 @@ _NOTHING = np.empty(0, dtype=np.int64)
 _RANKLESS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
+def keeps_its_place(sampler: Any) -> bool:
+    """Whether it is Horovod's `ElasticSampler`, which yields what is left of its own epoch."""
+    return hasattr(sampler, "record_batch") and hasattr(sampler, "processed_num")
+
+
 @dataclass(frozen=True, eq=False)
 class ForeignPlan:
     """Positions count this rank's indices or, for a batch sampler, its batches."""
@@ -36,7 +41,8 @@ class ForeignPlan:
         batches = self._batches(epoch, start if self.batch_size else 0)
         position, ordinal = (start, start) if self.batch_size else (0, 0)
         previous, current = _NOTHING, next(batches, None)
-        if current is None and start == 0 and self.training:
+        may_be_spent = keeps_its_place(getattr(self.source, "sampler", self.source))
+        if current is None and start == 0 and self.training and not may_be_spent:
             raise ValueError(
                 f"{type(self.source).__name__} gave no batch in epoch {epoch}. If it is an "
                 "iterator, it is used up: pass something that can be iterated anew each epoch."

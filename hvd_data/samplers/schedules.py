@@ -12,7 +12,7 @@ from hvd_data.order.plan import Plan, ceil_div
 from hvd_data.order.strided import StridedPlan, Tail
 from hvd_data.order.substitutes import Substitutes
 from hvd_data.runtime.world import World
-from hvd_data.samplers.foreign import ForeignPlan
+from hvd_data.samplers.foreign import ForeignPlan, keeps_its_place
 from hvd_data.samplers.sharded import IndexSampler
 from hvd_data.samplers.stratified import ClassStratifiedSampler
 
@@ -35,7 +35,11 @@ class Schedule(ABC):
     def plan(self) -> Plan: ...
 
     def rank_batch_size(self) -> int | None:
+        """None where a sampler makes the batches."""
         return None
+
+    def set_rank_batch_size(self, size: int) -> None:
+        vars(self).update(batch_size=size, batch_is_global=False)
 
 
 @dataclass
@@ -132,12 +136,13 @@ class ForeignSchedule(Schedule):
 
     def __post_init__(self) -> None:
         self._rank, self._size = self.world.rank, self.world.size
+        self._awaits_its_job = self.world.backend == "single"
 
     @property
     def order_name(self) -> str:
         """With the world size, since only the sampler knows what another size would change."""
         source = self.source
-        facts = [f"{type(source).__name__:.100}", f"world size {self._size}"]
+        facts = [f"{type(source).__name__:.100}", f"world size {self.world.size}"]
         inner = getattr(source, "sampler", source)
         if isinstance(inner, DistributedSampler | IndexSampler):
             facts += [f"seed={inner.seed}", f"shuffle={bool(inner.shuffle)}"]
@@ -151,6 +156,9 @@ class ForeignSchedule(Schedule):
 
     def plan(self) -> Plan:
         rank, size = self.world.rank, self.world.size
+        if self._awaits_its_job or keeps_its_place(getattr(self.source, "sampler", self.source)):
+            self._rank, self._size = rank, size
+            self._awaits_its_job &= self.world.backend == "single"
         if (rank, size) != (self._rank, self._size):
             raise RuntimeError(
                 f"The loader's {type(self.source).__name__} was given for rank {self._rank} of "

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from hvd_data.arguments import whole_number
-from hvd_data.datasets.labels import labels_of
 from hvd_data.order.strata import Members, Strata
 from hvd_data.samplers.base import RankSampler
+from hvd_data.samplers.classes import class_labels
 
 
 class ClassStratifiedSampler(RankSampler):
@@ -33,7 +33,7 @@ class ClassStratifiedSampler(RankSampler):
         self.classes_per_batch = whole_number("classes_per_batch", classes_per_batch, 1)
         self.unique_classes = unique_classes
         self.set_inner_epochs(epochs)
-        self.members = Members(labels_of(data_source))
+        self.members = Members(class_labels(data_source))
         self.strata()
 
     @property

@@ -1,8 +1,11 @@
 """Workers that fail end in an error, and workers that are left end too."""
 
+import argparse
 import contextlib
+import functools
 import itertools
 import multiprocessing
+import operator
 import os
 import shutil
 import signal
@@ -11,8 +14,11 @@ import sys
 import threading
 import time
 
+import numpy as np
 import psutil
 import pytest
+from torch.utils.data import Subset
+from torchvision.transforms import Compose
 
 from tests.launching import ROOT, Job, launch
 from tests.probes import Draws, Pids, alone, indices
@@ -130,3 +136,53 @@ def test_workers_with_full_pipes_end_with_their_killed_parent():
         assert len(job.processes()) == 3
         job.process.kill()
         job.finish()
+
+
+class Scaled(Draws):
+    def __init__(self):
+        super().__init__(4)
+        self.transform = Compose([functools.partial(operator.mul, 1)])
+        self.settings = argparse.Namespace(offset=0)
+        self.table = np.zeros(4, dtype=np.int64)
+
+    def __getitem__(self, index):
+        return self.transform(index) + self.settings.offset + int(self.table[index])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda part: setattr(part.dataset, "transform", operator.neg),
+        lambda part: part.dataset.transform.transforms.append(operator.neg),
+        lambda part: setattr(part.dataset.settings, "offset", 5),
+        lambda part: part.dataset.table.fill(7),
+        lambda part: part.indices.reverse(),
+    ],
+)
+def test_persistent_workers_see_a_dataset_that_changed(change):
+    part = Subset(Scaled(), [1, 2, 3])
+    loader = alone(part, 3, mode="val", num_workers=1, persistent_workers=True)
+    (before,) = loader
+    change(part)
+    (after,) = loader
+    assert before.tolist() != after.tolist() == [part[index] for index in range(3)]
+
+
+class Hangs(Draws):
+    def __getitem__(self, index):
+        time.sleep(600 if index in self.bad else 0)
+        return super().__getitem__(index)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_stuck_read_is_named_and_the_next_pass_works(persistent):
+    with nothing_left_behind():
+        dataset = Hangs(8, bad=[5])
+        loader = alone(
+            dataset, 2, mode="val", num_workers=2, timeout=2, persistent_workers=persistent
+        )
+        with pytest.raises(RuntimeError, match=r"timed out.*reading sample 5 for"):
+            list(loader)
+        dataset.bad.clear()
+        assert indices(loader) == list(range(8))
+        del loader

@@ -125,3 +125,15 @@ def test_a_stray_stop_iteration_does_not_end_the_epoch_quietly(workers):
 
 def test_a_batch_of_none_is_delivered():
     assert list(alone(torch.arange(4), 2, collate_fn=lambda samples: None)) == [None, None]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    ("allocate", "kind"), [(bytearray, MemoryError), (torch.empty, RuntimeError)]
+)
+def test_running_out_of_memory_names_the_file(tmp_path, workers, allocate, kind):
+    (tmp_path / "class").mkdir()
+    Image.new("RGB", (4, 4)).save(tmp_path / "class" / "huge.png")
+    dataset = ImageFolder(tmp_path, lambda image: allocate(2**58))
+    with pytest.raises(kind, match=r"Memory ran out while sample 0 \(.*huge.png\)"):
+        list(alone(dataset, 1, num_workers=workers, max_errors=5))
