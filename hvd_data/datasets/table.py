@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,18 @@ from hvd_data.datasets.tables.labels import read_labels
 
 
 class ImageTable(ImageDataset):
-    """`(image, class index)` for one label column; `(image, float vector)` for several.
+    """`(image, class index)` for one label column; `(image, float vector)` for several, or tags.
 
     Args:
-        table: A text file with a row per image, separated by commas, semicolons, tabs or spaces.
+        table: A row per image, as separated text, JSON Lines (either gzipped), Parquet or xlsx.
         root: Where its paths start from. The default is the table's own folder.
         transform: Gets an upright 8-bit RGB Pillow image.
         path_column: The name or position (from 0) of the images' column, if it is not evident.
         label_columns: The same for the label's column, or a list for several.
         classes: The names to number by. Give a validation set its training set's `classes`.
+        tags: What parts several labels in one cell. The label is then a 0/1 vector over `classes`.
+        missing: The number that a blank cell of a label vector stands for.
+        encoding: For text that is neither Unicode nor Windows-1252.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
     """
@@ -37,28 +41,47 @@ class ImageTable(ImageDataset):
         path_column: str | int | None = None,
         label_columns: str | int | Iterable[str | int] | None = None,
         classes: Iterable[str | int] | None = None,
+        tags: str | None = None,
+        missing: float | None = None,
+        encoding: str | None = None,
         exif: bool = True,
         cache: str | int | None = None,
     ) -> None:
         found = read_labels(
-            table, root, path_column=path_column, label_columns=label_columns, classes=classes
+            table,
+            root,
+            path_column=path_column,
+            label_columns=label_columns,
+            classes=classes,
+            tags=tags,
+            missing=missing,
+            encoding=encoding,
         )
         self.root = found.root
         self.label_columns = found.columns
         self._values = found.values
         if found.classes is None:
-            self.labels: NDArray[np.float32] = found.values
+            self.labels = found.values
         else:
             self.classes = found.classes
             self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
         files = ImageFiles(self.root, found.paths, exif, cache_for(self.root, cache))
         super().__init__(files, transform)
 
+    @cached_property
+    def labels(self) -> NDArray[np.float32]:
+        """Each image's vector. Those of tags are spelled out only when asked for, and read-only."""
+        if self._values.ndim == 1:
+            raise AttributeError("a table of classes has targets, not labels")
+        vectors: NDArray[np.float32] = self._values[:]
+        vectors.flags.writeable = False
+        return vectors
+
     @property
     def targets(self) -> Sequence[int]:
         """Each image's class index. Read-only: choose samples with a `Subset`."""
         if self._values.ndim > 1:
-            raise AttributeError("a table with several label columns has labels, not targets")
+            raise AttributeError("a table of tags or of several columns has labels, not targets")
         return IntegerView(self._values)
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:

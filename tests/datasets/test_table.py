@@ -13,6 +13,8 @@ from hvd_data import ImageTable
 from hvd_data.datasets.tables.text import MAX_LINE
 from tests.datasets.making import pixels_of, touch, write_images
 
+pytestmark = pytest.mark.filterwarnings("ignore:the class numbers")
+
 FILES = ["sub dir/café 1.jpg", "007.png", "NA.JPG", "sub dir/b.jpg"]
 LABELS = ["NA", "007", "bête", "NA"]
 VECTORS = [[0.5, -1], [2, 0.25], [0, 1], [-3.5, 1000]]
@@ -103,6 +105,17 @@ def test_a_dressed_table_reads_as_the_clean_one(root, case):
         ("0,1\n1,1\n2,0\n", ["1", "1", "0"]),
         ("id,label\n1.0,2.0\n2.0,10.0\n", ["2", "10"]),
         ("Image labels of 2024\na.png cat\nb.png dog\n", ["cat", "dog"]),
+        (
+            "#Image KIND\n#KIND: 1:cat 2:dog\n#see a.jpg\n#more words in here\na cat\nb dog\n",
+            ["cat", "dog"],
+        ),
+        ("path,label\n#checked, twice\na.png,cat\n#b.png,cow\n#todo\nc.png,dog\n", ["cat", "dog"]),
+        ("colour,path\n#f00,a.png\nred,b.png\nblue,c.png\n", ["#f00", "red", "blue"]),
+        ("a X300\nb X310\nc Cessna 172\n", ["X300", "X310", "Cessna 172"]),
+        (
+            "path label\na.png tabby cat\nb.png sled dog\nc.png cow\n",
+            ["tabby cat", "sled dog", "cow"],
+        ),
         ("sep=;\npath;label\na.png;cat\n", ["cat"]),
         ("Export,,\nBy,me,\n,,\npath,,label\na.png,,cat\nb.png,,dog\n", ["cat", "dog"]),
         ("path,label\na.png,cat\n# b.png,cow\npath,label\nc.png , dog\n", ["cat", "dog"]),
@@ -138,6 +151,18 @@ def test_layouts(root, content, expected):
         ("x.png,cat\n", "none of the first images.*root="),
         ("a.png\nb.png\n", "no labels"),
         ("\n", "is empty"),
+        ("path,x,y\na.png,1,\nb.png,,2\n", "line 2: column 'y' has no value.*missing="),
+        ("a.png,1,\nb.png,,2\nc.png,1,\n", "line 1: column 2 has no value.*missing="),
+        ("a.png tabby cat\nb.png sled dog\n", "line 1: .*class names"),
+        ("a.png cat\nb.png dog c.png cow\nc.png cat\n", "line 2: it has 4 values"),
+        ("path kind split\na.png cat train\nb.png dog\n", "'kind', 'split'"),
+        ('{"path": "a.png", "label": 1}\n{"path": "b.png", "la', "line 2: .*JSON Lines"),
+        ('[{"path": "a.png", "label": 1}]', "line 1: .*JSON Lines"),
+        ('{\n "images": []\n}', "line 1: .*JSON Lines"),
+        ('{"path": "a.png", "label": ["x"]}', "line 1: .*several values.*tags="),
+        (b"PAR1\x15....", "not a readable Parquet"),
+        (b"\x1f\x8b\x08....", "damaged"),
+        ("a.png,ねこ、\n".encode("shift_jis"), "line 1: .*encoding="),
         pytest.param(
             "path,x,y\n" + "a.png,1,\n" * 250 + "b.png,1,3\n", "line 252: column 'y'", id="late"
         ),

@@ -16,6 +16,8 @@ def read(tmp_path, content):
         "2\r\n\r\n0\r\n",
         "index\n0,\n2,\n2,\n",
         "0.000000000000000000e+00\n2.000000000000000000e+00\n",
+        "#seed 1\n0\n#dogs\n2\n#end\n",
+        "#list2\nc1.jpg\n#dogs\nmy d1.jpg\n",
         "my d1.jpg\nc1.jpg",
         '2\nfile,label\n"cat\\c1.jpg",0\ndog/my d1.jpg,1\n',
         "c1\n/d/dog/my d1.jpg\n",

@@ -24,6 +24,8 @@ def number_labels(
                 "as classes; float(dataset.classes[label]) gives a value back",
                 stacklevel=5,
             )
+        else:
+            _warn_of_renumbering(classes, path)
     else:
         _warn_of_near_twins(classes, path)
     return classes, class_numbers(found, classes, path)
@@ -33,6 +35,23 @@ def _spelled_alike(names: list[str]) -> list[str]:
     if all(map(is_number, names)):
         return [without_zero_fraction(with_point(name)) for name in names]
     return list(map(composed, names))
+
+
+def _warn_of_renumbering(classes: list[str], path: str) -> None:
+    moved = next(((n, name) for n, name in enumerate(classes) if float(name) != n), None)
+    if moved is not None:
+        keep = f"classes=range({float(classes[-1]) + 1:.0f}) keeps the numbers as written, and "
+        warnings.warn(
+            f"the class numbers in {path} ({some(classes)}) do not count from 0 without gaps, so "
+            f"they are renumbered: {moved[1]} becomes {moved[0]}. A file that lacks other classes "
+            f"would be numbered otherwise. {keep * all(map(_is_plain, classes))}"
+            "classes=train_set.classes numbers all files alike",
+            stacklevel=6,
+        )
+
+
+def _is_plain(number: str) -> bool:
+    return number.isdecimal() and (number == "0" or not number.startswith("0"))
 
 
 def _warn_of_near_twins(classes: list[str], path: str) -> None:

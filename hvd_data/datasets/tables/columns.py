@@ -1,17 +1,27 @@
 """Choosing the columns that hold labels."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable
 
 from hvd_data.datasets.tables.header import folded, names_paths
-from hvd_data.datasets.tables.numerals import TRUTH, is_number
+from hvd_data.datasets.tables.numerals import TRUTH, is_number, with_point
 from hvd_data.datasets.tables.sheet import Column, Sheet
 
+_FEW_COLUMNS = 8
+_QUOTE_NAMES = ", or put quotes around class names that hold spaces"
 _INDEX_NAME = re.compile(r"index|level0|unnamed0\d*")
 _COUNTER_NAME = re.compile(r"idx|nr|(s|sl|sr|serial)?no|row(id|no|num|number)?")
+_LABEL_NAME = re.compile(r"(label|class|target|category|diagnosis)(id|idx|index|no|number)?")
+_BOOKKEEPING_NAME = re.compile(
+    r"(k|cv)?fold|split|partition|(is)?(train|training|val|valid|validation|test)(img|image|set)?"
+    r"|(image|img)?(width|height)|filesize|timestamp|(patient|subject|user|study)(id)?"
+)
 
 
-def label_columns_of(sheet: Sheet, wanted: Column | Iterable[Column] | None) -> list[int]:
+def label_columns_of(
+    sheet: Sheet, wanted: Column | Iterable[Column] | None, keep_blank: bool = False
+) -> list[int]:
     """The columns asked for, or else the only one there is, or else all if all are numeric."""
     if wanted is not None:
         listed = (
@@ -24,7 +34,7 @@ def label_columns_of(sheet: Sheet, wanted: Column | Iterable[Column] | None) -> 
                 f"images' own; it has {sheet.describe()}"
             )
         return places
-    places = value_columns(sheet)
+    places = value_columns(sheet, keep_blank)
     # A typing error in a column of numbers is reported later, with its line.
     if len(places) > 1 and not any(
         all(_mostly(fits, sheet, place) for place in places) for fits in (is_number, _is_truth)
@@ -32,15 +42,44 @@ def label_columns_of(sheet: Sheet, wanted: Column | Iterable[Column] | None) -> 
         raise sheet.error(
             sheet.top_line,
             f"the label could be any of the columns {sheet.describe(places)}, which are not "
-            "all numeric; choose with label_columns=",
+            "all numeric; choose with label_columns=" + _QUOTE_NAMES * (sheet.separator == " "),
+        )
+    if len(places) > 1 and (odd := _unlike_the_rest(sheet, places)):
+        warnings.warn(
+            f"{sheet.path} has several numeric columns ({sheet.describe(places)}), so each label "
+            f"is a vector of them all, although {sheet.describe(odd)} may not belong in one; "
+            "name the label's columns in label_columns=",
+            stacklevel=4,
         )
     return places
 
 
-def value_columns(sheet: Sheet) -> list[int]:
-    """All but the images' names, empty columns and row numbers."""
+def _unlike_the_rest(sheet: Sheet, places: list[int]) -> list[int]:
+    """Columns that are named as the label or as no label, or a few counts among yes-or-no ones."""
+    named = [
+        place
+        for place in places
+        if _LABEL_NAME.fullmatch(name := folded(sheet.names[place]))
+        or _BOOKKEEPING_NAME.fullmatch(name)
+        or re.search(r"(?i)(^|[\W_])id$", sheet.names[place])
+    ]
+    counts = [
+        place
+        for place in places
+        if any(is_number(row[place]) and float(with_point(row[place])) > 1 for row in sheet.sample)
+    ]
+    # VOC's class "train" is no split: among many columns of zeros and ones, names say little.
+    if len(places) > _FEW_COLUMNS:
+        named = [place for place in named if place in counts]
+    return named or (counts if 2 * len(counts) < len(places) else [])
+
+
+def value_columns(sheet: Sheet, keep_blank: bool = False) -> list[int]:
+    """All but the images' names, row numbers and empty columns, of which named ones may be kept."""
     others = [place for place in range(len(sheet.names)) if place != sheet.path_column]
     filled = [place for place in others if any(row[place] for row in sheet.sample)]
+    if keep_blank:
+        filled = [place for place in others if place in filled or sheet.names[place]]
     if not filled:
         raise sheet.error(sheet.top_line, "there are no labels; put each one after its image")
     candidates = [place for place in others if not _numbers_rows(sheet, place)]
@@ -54,7 +93,7 @@ def _is_truth(cell: str) -> bool:
 
 def _mostly(fits: Callable[[str], bool], sheet: Sheet, place: int) -> bool:
     cells = [row[place] for row in sheet.sample if row[place]]
-    return 2 * sum(map(fits, cells)) > len(cells)
+    return not cells or 2 * sum(map(fits, cells)) > len(cells)
 
 
 def _numbers_rows(sheet: Sheet, place: int) -> bool:

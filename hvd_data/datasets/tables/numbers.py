@@ -12,11 +12,11 @@ _LARGEST = 3.4e38  # of float32
 class NumberReader:
     """Reads decimal points or decimal commas. Call `finish` after the last row."""
 
-    def __init__(self, sheet: Sheet, columns: list[int]) -> None:
-        self._sheet, self._columns = sheet, columns
+    def __init__(self, sheet: Sheet, columns: list[int], missing: float | None = None) -> None:
+        self._sheet, self._columns, self._missing = sheet, columns, missing
         self._first_with: dict[str, tuple[int, str]] = {}
         # Semicolons are what spreadsheets use where the comma is the decimal mark.
-        self._comma_is_decimal = sheet.splitter.separator == ";"
+        self._comma_is_decimal = sheet.separator == ";"
 
     def read(self, line: int, cells: list[str]) -> list[float]:
         texts = [cells[column] for column in self._columns]
@@ -47,11 +47,15 @@ class NumberReader:
         raise self._sheet.error(line, f"{problem}; write numbers as 1234.5")
 
     def _read_cell(self, line: int, column: int, text: str) -> float:
+        if not text:
+            if self._missing is None:
+                option = ", give the number that a blank stands for as missing="
+                raise self._sheet.cell_error(line, column, "has no value", option)
+            return self._missing
         if text.lower() in TRUTH:
             return TRUTH[text.lower()]
         if is_number(text) and abs(value := float(with_point(text))) < _LARGEST:
             if "," in text and not _MAYBE_THOUSANDS.fullmatch(text):
                 self._comma_is_decimal = True
             return value
-        found = f"holds {text!r}, which is not a finite number" if text else "has no value"
-        raise self._sheet.cell_error(line, column, found)
+        raise self._sheet.cell_error(line, column, f"holds {text!r}, which is not a finite number")

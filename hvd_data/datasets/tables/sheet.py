@@ -1,10 +1,12 @@
 """A label file as rows of cells, one column of which names images."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 from hvd_data.datasets.messages import some
+from hvd_data.datasets.tables.formats import SAMPLE_ROWS, open_grid
 from hvd_data.datasets.tables.header import (
     column_names,
     first_data_row,
@@ -14,13 +16,18 @@ from hvd_data.datasets.tables.header import (
     usual_width,
 )
 from hvd_data.datasets.tables.locating import Locator, has_extension
-from hvd_data.datasets.tables.splitting import SPACES, Row, choose_splitter
-from hvd_data.datasets.tables.text import TableError, TextFile, line_error
+from hvd_data.datasets.tables.loose_rows import (
+    comment_is_header,
+    is_comment,
+    names_have_spaces,
+    rejoined,
+)
+from hvd_data.datasets.tables.numerals import is_number
+from hvd_data.datasets.tables.source import TableError, TableFile, line_error
+from hvd_data.datasets.tables.splitting import SPACES, Row
 from hvd_data.runtime.progress import Progress
 
 Column = str | int
-
-_SAMPLE_ROWS = 200
 
 
 class Sheet:
@@ -28,6 +35,7 @@ class Sheet:
 
     Args:
         fixed: Whether the user has no keywords to choose columns with, so that none are advised.
+        tags, encoding: As for `ImageTable`.
 
     Attributes:
         names: Each column's name, or "" where it has none.
@@ -37,35 +45,29 @@ class Sheet:
 
     def __init__(
         self,
-        text: TextFile,
+        file: TableFile,
         locator: Locator,
         path_column: Column | None = None,
         *,
         fixed: bool = False,
+        tags: str | None = None,
+        encoding: str | None = None,
     ) -> None:
-        self._text = text
-        self._fixed = fixed
+        self._grid = open_grid(file, locator, encoding)
         self._empty: list[int] = []
-        self.path = text.path
+        self.fixed = fixed
+        self.path = file.path
         self.locator = locator
-        start = list(islice(filter(str.strip, self._text.lines()), _SAMPLE_ROWS))
-        self.splitter = choose_splitter(start, locator)
-        sample = list(islice(self._all_rows(), _SAMPLE_ROWS))
-        if not sample:
-            raise TableError(f"{self.path} is empty; it needs a line for each image")
-
-        counts = self._images_by_column(sample)
-        # Row numbers in the first column can pass for the ids in the second.
-        likeliest = max(counts, key=lambda place: (counts[place], place == 1))
-        by_id = not any(has_extension(cell) for _, cells in sample for cell in cells)
-        first = first_data_row(sample, likeliest, locator.find if by_id else locator.has)
-        self._first_line = sample[first][0]
-        data = [trimmed(cells) for _, cells in sample[first:]]
-        spaced = self.splitter.separator == SPACES
-        header = column_names(sample[first - 1][1], data, likeliest, spaced) if first else None
-        self._header_cells = sample[first - 1][1] if header else None
-        self.top_line = sample[first - 1][0] if header else self._first_line
-        self.names = header or [""] * usual_width(data)
+        self.separator = self._grid.separator
+        rows, comments = self._first_rows()
+        counts = self._images_by_column(rows)
+        self._header_cells: list[str] | None = None
+        self._label_runs_on = False
+        if self._grid.names is None:
+            data = self._find_header(rows, comments, counts, tags)
+        else:
+            self.names, data = self._grid.names, [cells for _, cells in rows]
+            self.top_line = self._first_line = rows[0][0]
         self.sample = [cells + [""] * (len(self.names) - len(cells)) for cells in data]
         self.path_column = (
             self._choose_path_column(counts)
@@ -85,12 +87,14 @@ class Sheet:
         """Every row of data. Each has a cell for every column, and a path."""
         width = len(self.names)
         with Progress(f"reading {self.path}", "rows") as progress:
-            for row in progress.counted(self._all_rows()):
+            for row in progress.counted(self._grid.rows()):
                 line, cells = row
                 if line < self._first_line or cells == self._header_cells:
                     continue
-                if len(cells) != width and (len(cells) < width or any(cells[width:])):
-                    raise self._width_error(line, trimmed(cells))
+                if cells[0].startswith("#") and self._is_comment(cells):
+                    continue
+                if len(cells) != width:
+                    row = line, cells = line, self._fitted(line, cells)
                 if not cells[self.path_column]:
                     raise self.error(line, "the image's name is missing; add it or delete the row")
                 for place in self._empty:
@@ -137,16 +141,80 @@ class Sheet:
     def error(self, line: int, problem: str) -> TableError:
         return line_error(self.path, line, problem)
 
-    def cell_error(self, line: int, place: int, problem: str) -> TableError:
-        choice = "" if self._fixed else f", or choose among {self.describe()} with label_columns="
+    def cell_error(self, line: int, place: int, problem: str, option: str = "") -> TableError:
+        """`option` is another keyword that would help, with its comma."""
+        choice = f"{option}, or choose among {self.describe()} with label_columns="
+        choice = "" if self.fixed else choice
         return self.error(line, f"column {self.title(place)!r} {problem}; correct it{choice}")
 
     def _unslash(self, cells: list[str]) -> None:
         if self._slashed:
             cells[self.path_column] = cells[self.path_column].lstrip("/\\")
 
-    def _all_rows(self) -> Iterator[Row]:
-        return self.splitter.rows(self._text.lines(), self.path)
+    def _first_rows(self) -> tuple[list[Row], list[Row]]:
+        """Those that are not comments, and those that are."""
+        sample = list(islice(self._grid.rows(), SAMPLE_ROWS))
+        if not sample:
+            raise TableError(f"{self.path} is empty; it needs a line for each image")
+        last = [cells[0].startswith("#") for _, cells in sample[-max(3, len(sample) // 4) :]]
+        self._has_comments = self._grid.names is None and not all(last)
+        comments = [row for row in sample if self._is_comment(row[1])]
+        return [row for row in sample if row not in comments] or sample, comments
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        return self._has_comments and is_comment(cells, self.locator, self.separator == SPACES)
+
+    def _find_header(
+        self, rows: list[Row], comments: list[Row], counts: dict[int, int], tags: str | None
+    ) -> list[list[str]]:
+        """Set the names and the first line of data, and return the first rows of data."""
+        # Row numbers in the first column can pass for the ids in the second.
+        likeliest = max(counts, key=lambda place: (counts[place], place == 1))
+        by_id = not any(has_extension(cell) for _, cells in rows for cell in cells)
+        first = first_data_row(rows, likeliest, self.locator.find if by_id else self.locator.has)
+        self._first_line = rows[first][0]
+        data = [trimmed(cells) for _, cells in rows[first:]]
+        line, above = rows[first - 1] if first else (0, None)
+        between = [row for row in comments if line < row[0] < self._first_line]
+        if between and comment_is_header(above, between[-1][1], data):
+            line, above = between[-1]
+
+        spaced = self.separator == SPACES
+        if likeliest == 0 and self.separator and not self.fixed:
+            # With tags that are parted as the cells are, only a header can tell of more columns.
+            two_columns = above is None or len(trimmed(above)) <= 2
+            self._label_runs_on = (tags == self.separator and two_columns) or (
+                spaced and names_have_spaces(above, data)
+            )
+        if self._label_runs_on and not (tags or above) and usual_width(data) > 2:
+            warnings.warn(
+                f"the rows of {self.path} have different numbers of words, so all that follows an "
+                "image's name is taken for one class's name; quote the names to confirm that",
+                stacklevel=5,
+            )
+        if self._label_runs_on:
+            data = [rejoined(cells, self.separator or "") for cells in data]
+        header = column_names(above, data, likeliest, spaced) if above else None
+        self._header_cells = above if header else None
+        self.top_line = line if header else self._first_line
+        self.names = header or [""] * self._width_without_header(rows[first:], data)
+        return data
+
+    def _width_without_header(self, rows: list[Row], data: list[list[str]]) -> int:
+        """Where every row has as many separators, a short one merely ends in blanks."""
+        even = self.separator is None or len({len(cells) for _, cells in rows}) == 1
+        return max(map(len, data)) if even else usual_width(data)
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        """A row of another length than the header's."""
+        if self._label_runs_on:
+            cells = rejoined(cells, self.separator or "")
+        width = len(self.names)
+        if self.separator is None:
+            cells = cells + [""] * (width - len(cells))
+        if len(cells) < width or any(cells[width:]):
+            raise self._width_error(line, trimmed(cells))
+        return cells
 
     def _images_by_column(self, sample: list[Row]) -> dict[int, int]:
         """How many different images each column names. A file name outweighs any bare ids."""
@@ -187,6 +255,8 @@ class Sheet:
             if len(cells) < len(self.names)
             else "remove what is extra, or put quotes around a value that holds the separator"
         )
+        if self.separator == SPACES and not self.fixed and not all(map(is_number, cells[1:])):
+            cure += " (as class names with spaces do)" * (len(cells) > len(self.names))
         return self.error(
             line,
             f"it has {len(cells)} values ({some(cells)}) for the {len(self.names)} columns "

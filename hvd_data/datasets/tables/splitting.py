@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from hvd_data.datasets.scanning import EXTENSIONS
 from hvd_data.datasets.tables.locating import Locator, has_extension
-from hvd_data.datasets.tables.text import line_error
+from hvd_data.datasets.tables.source import line_error
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
@@ -66,6 +67,8 @@ class Splitter:
 def choose_splitter(sample: list[str], locator: Locator) -> Splitter:
     """The separator that sets image names apart or, failing that, gives even rows."""
     body = [line for line in sample if re.search(r"\w", line)]
+    if body and not body[-1].startswith("#"):
+        body = list(dropwhile(lambda line: line.startswith("#"), body))
     body = body[len(body) // 2 :]  # titles and headers are above
 
     candidates = {
@@ -84,6 +87,8 @@ def choose_splitter(sample: list[str], locator: Locator) -> Splitter:
         return 2 * ids > len(body), 2 * even >= len(body)
 
     best = next(filter(sets_names_apart, candidates), None) or max(candidates, key=merit_with_ids)
+    if not candidates[best]:  # the labels are blank
+        best = max(candidates, key=lambda each: sum(each.separator in line for line in body))
     if best.separator == "\t" and all(map(_PATH_TAB_NUMBERS.fullmatch, body)):
         best = Splitter(SPACES)
     if best.separator != SPACES:

@@ -1,79 +1,89 @@
 """The lines of a text file, whatever its encoding and line ends."""
 
-import codecs
-import os
+import io
+import math
+import re
 from collections.abc import Iterator
 from functools import partial
 
+from charset_normalizer import CharsetMatch, from_bytes
+
+from hvd_data.datasets.tables.source import TableError, TableFile, line_error
+
 MAX_LINE = 1_000_000
 
-# UTF-32 comes first: its mark starts like UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+PARQUET, ZIP = b"PAR1\x15", b"PK\x03\x04"
 _NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"PAR1\x15": "a Parquet file",
+    ZIP: "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook in the old format, or one with a password",
+    PARQUET: "a Parquet file",
 }
-
-
-class TableError(ValueError):
-    """A label file that cannot be read without guessing."""
-
-
-def line_error(path: str, line: int, problem: str) -> TableError:
-    return TableError(f"{path}, line {line}: {problem}")
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_SAMPLE_BYTES = 1 << 16
 
 
 class TextFile:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.path.expanduser(path)
-        if not os.path.isfile(self.path):
-            problem = "is not a regular file" if os.path.exists(self.path) else "does not exist"
-            raise FileNotFoundError(f"the label file {self.path} {problem}; check the path")
-        self._encoding = _encoding_of(self.path)
+    def __init__(self, file: TableFile, encoding: str | None = None) -> None:
+        self._file, self.path = file, file.path
+        start = file.start()
+        for signature, kind in _NOT_TEXT.items():
+            if start.startswith(signature):
+                raise TableError(f"{self.path} is {kind}; save it as plain text, such as CSV")
+        self._encoding = _encoding_of(file) if encoding is None else _known(encoding)
 
     def lines(self) -> Iterator[str]:
         """Every line, with its end. Comments and code fences come out blank, to keep the count."""
-        with open(self.path, encoding=self._encoding, errors="replace") as file:
+        with self._file.open() as data, io.TextIOWrapper(data, self._encoding, "replace") as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:
                     problem = f"it has over {MAX_LINE:,} characters; give each image its own line"
                     raise line_error(self.path, number, problem)
                 if "\0" in line or "\ufffd" in line:
-                    problem = "it holds bytes that are not text; save the table as CSV in UTF-8"
+                    problem = (
+                        f"it holds bytes that are not text in {self._encoding}; save the file in "
+                        "UTF-8, or give ImageTable its encoding="
+                    )
                     raise line_error(self.path, number, problem)
                 line = line.lstrip("\ufeff\x1a")  # marks left by joining files, and by DOS
                 yield "\n" if line.startswith(("# ", "#\n", "```")) else line
 
 
-def _encoding_of(path: str) -> str:
-    with open(path, "rb") as file:
-        chunk = file.read(1 << 16)
-        for signature, kind in _NOT_TEXT.items():
-            if chunk.startswith(signature):
-                raise TableError(f"{path} is {kind}; save the table as a plain CSV file")
-        for mark, encoding in _MARKS:
-            if chunk.startswith(mark):
-                return encoding
-        even, odd = chunk[::2].count(0), chunk[1::2].count(0)
-        if abs(even - odd) > len(chunk) // 8:
-            return "utf-16-be" if even > odd else "utf-16-le"
+def _known(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError):
+        raise ValueError(f'encoding={encoding!r} is unknown; name one as in "cp1251"') from None
+    return encoding
 
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        seen_utf8 = False
-        try:
-            while chunk:
-                seen_utf8 |= not decoder.decode(chunk).isascii()
-                chunk = file.read(1 << 16)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            # A mixture of encodings stays UTF-8, so that its first bad line is refused.
-            if not seen_utf8 and error.object[: error.start].isascii():
-                return "cp1252"
-    return "utf-8"
+
+def _encoding_of(file: TableFile) -> str:
+    sample = _sample(file)
+    allowed = _WIDE if b"\0" in sample else _NARROW
+    readings = from_bytes(
+        sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+    )
+    return max(readings, key=_likeness_to_a_table).encoding if readings else "utf_8"
+
+
+def _likeness_to_a_table(reading: CharsetMatch) -> tuple[bool, float]:
+    """The library's own ranking is for prose, and misreads short tables such as "a,±1"."""
+    text = str(reading)
+    plain = len(re.findall("[\t-~]", text))
+    return plain > 0 and "\0" not in text, plain / max(1, len(text))
+
+
+def _sample(file: TableFile) -> bytes:
+    """The first piece that is not plain ASCII, since a table may be too large to hold."""
+    with file.open() as data:
+        while piece := data.read(_SAMPLE_BYTES):
+            if b"\0" in piece or not piece.isascii():
+                rest = data.read(_SAMPLE_BYTES)
+                # Its first such line decides, so that a later one in another encoding is refused.
+                line = re.match(rb"[^\x80-\xff]*[^\r\n]*.?", piece + rest, re.DOTALL)
+                if line and b"\0" not in piece:
+                    return line[0]
+                # Wide characters: end after a whole one.
+                whole = re.match(rb"(?:....)*?[\0-\x7f]{4}", rest, re.DOTALL)
+                return piece + (whole[0] if whole else rest)
+    return b""

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.tables.locating import as_text, has_extension, tidy_path
+from hvd_data.datasets.tables.source import TableError, TableFile, line_error
 from hvd_data.datasets.tables.splitting import LEADING_PATH
-from hvd_data.datasets.tables.text import TableError, TextFile, line_error
+from hvd_data.datasets.tables.text import TextFile
 
 Entry = tuple[int, str]  # the line's number, and the name or index on it
 
@@ -19,8 +20,8 @@ def read_subset(
     path: str | os.PathLike[str], length: int, sample_paths: Callable[[], Iterable[str]]
 ) -> list[int]:
     """The sorted indices that the file lists. `sample_paths` is called if it lists names."""
-    text = TextFile(path)
-    entries = _without_titles(list(_entries(text)))
+    text = TextFile(TableFile(path))
+    entries = _without_titles(_without_comments(list(_entries(text))))
     if not entries:
         raise TableError(f"{text.path} is empty; list one file name or index on each line")
     if 2 * sum(bool(_INDEX.fullmatch(entry)) for _, entry in entries) > len(entries):
@@ -36,6 +37,13 @@ def _entries(text: TextFile) -> Iterator[Entry]:
             entry = match[1]  # a label may follow
         if entry:
             yield number, composed(tidy_path(entry))
+
+
+def _without_comments(entries: list[Entry]) -> list[Entry]:
+    """A file's name may start with "#" too, but an index or a whole name cannot be mistaken."""
+    others = [entry for entry in entries if not entry[1].startswith("#") or has_extension(entry[1])]
+    certain = others and (has_extension(others[-1][1]) or _INDEX.fullmatch(others[-1][1]))
+    return others if certain else entries
 
 
 def _without_titles(entries: list[Entry]) -> list[Entry]:

@@ -14,7 +14,7 @@ from hvd_data.datasets.tables.columns import value_columns
 from hvd_data.datasets.tables.locating import Locator, tidy_path
 from hvd_data.datasets.tables.numbers import NumberReader
 from hvd_data.datasets.tables.sheet import Sheet
-from hvd_data.datasets.tables.text import TextFile
+from hvd_data.datasets.tables.source import TableFile
 from hvd_data.storage.packed import PackedStrings
 
 _BINARY = frozenset((-1.0, 0.0, 1.0))
@@ -42,7 +42,7 @@ def read_attributes(
     rename: Callable[[str], str | None] = str,
 ) -> Attributes:
     """The listed images that exist. `rename` may change a path, or drop its row with None."""
-    sheet = Sheet(TextFile(table), Locator(root), fixed=True)
+    sheet = Sheet(TableFile(table), Locator(root), fixed=True)
     if wanted is None:
         columns = value_columns(sheet)
     else:
@@ -112,7 +112,7 @@ def read_celeba(root: str, *, train: bool, wanted: Sequence[str] | None) -> Attr
 
 
 def _read_partitions(table: str, images: str) -> dict[str, float]:
-    sheet = Sheet(TextFile(table), Locator(images), fixed=True)
+    sheet = Sheet(TableFile(table), Locator(images), fixed=True)
     columns = value_columns(sheet)
     if len(columns) > 1:
         columns = [sheet.column("partition", "the column of partitions")]
