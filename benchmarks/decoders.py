@@ -16,18 +16,18 @@ from torchvision import io, transforms
 from hvd_data.compiler.pipelines import recognise_single
 from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
-from hvd_data.native.request import FileList, Rendering, Request, Worker
+from hvd_data.native.request import FileList, Renderer, Rendering, Request
 from hvd_data.storage.packed import PackedStrings
 
 
 def decoders(paths):
     files = FileList(b"", PackedStrings(paths), np.arange(len(paths)), False, MAX_PIXELS, None)
     program = recognise_single(transforms.PILToTensor()).program
-    request, worker = Request(program, [files], np.zeros(len(paths), np.uint32)), Worker()
+    request, renderer = Request(program, [files], np.zeros(len(paths), np.uint32)), Renderer()
 
     def ours(slot, vectors):
         core.library().hvd_allow_vectors(vectors)
-        assert isinstance(worker.render(request, slot), Rendering), paths[slot]
+        assert isinstance(renderer.render(request, slot), Rendering), paths[slot]
 
     return {
         "core": lambda slot: ours(slot, True),

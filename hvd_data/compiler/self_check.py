@@ -12,7 +12,7 @@ from PIL import Image
 from hvd_data.compiler.pipelines import Pipeline
 from hvd_data.compiler.translations import Unrecognised, need
 from hvd_data.native.program import Shape, images_in, skip_draws
-from hvd_data.native.request import Rendering, Request, Worker, given_pixels
+from hvd_data.native.request import Renderer, Rendering, Request, given_pixels
 
 _OUTPUTS_TO_COMPARE = 6
 _WIDTHS = (96, 320, 1280, 4096)  # a crop may need a large picture
@@ -23,12 +23,12 @@ def self_check(pipeline: Pipeline) -> list[Shape] | None:
     """Returns the outputs' shapes if they seem fixed. Leaves torch's generator as it was."""
     trials = max(2, _OUTPUTS_TO_COMPARE // len(pipeline.program.forms))
     request = Request(pipeline.program, [], np.arange(trials, dtype=np.uint32))
-    worker, shapes = Worker(), []
+    renderer, shapes = Renderer(), []
     state = torch.default_generator.get_state()
     try:
         for seed in range(trials):
             for images in _pictures(seed, pipeline.program.sources):
-                rendering = worker.render(request, seed, given_pixels(images))
+                rendering = renderer.render(request, seed, given_pixels(images))
                 if isinstance(rendering, Rendering):
                     _compare(pipeline, images, seed, rendering, int(request.draws[seed]))
                     shapes.append(rendering.shapes)

@@ -17,7 +17,7 @@ from hvd_data.engines.recognition import Recogniser, Recognition
 from hvd_data.native.core import Status
 from hvd_data.native.memory import BatchMemory
 from hvd_data.native.program import skip_draws
-from hvd_data.native.request import Rendering, Request, Worker, given_pixels
+from hvd_data.native.request import Renderer, Rendering, Request, given_pixels
 from hvd_data.order.keys import Indices
 
 _DRAWS_SEARCHED = 1024
@@ -54,9 +54,11 @@ class _Reader:
 
     def __init__(self, found: Recognition) -> None:
         self._origin, self._pipeline = found.origin, found.pipeline
-        self._worker = Worker(BatchMemory())
-        self._views = [(view, quickened(view.tail, self._worker)) for view in found.pipeline.views]
-        self._tail = quickened(found.pipeline.tail, self._worker)
+        self._renderer = Renderer(BatchMemory())
+        self._views = [
+            (view, quickened(view.tail, self._renderer)) for view in found.pipeline.views
+        ]
+        self._tail = quickened(found.pipeline.tail, self._renderer)
 
     def read(self, index: int) -> tuple[Any, ...] | None:
         """None, before any draw, if the sample is the general path's."""
@@ -77,10 +79,10 @@ class _Reader:
     def _run_head(self, indices: Indices) -> Any:
         program = self._pipeline.program
         request = Request(program, self._origin.files(indices), _current_seed())
-        rendering = self._worker.render(request, 0)
+        rendering = self._renderer.render(request, 0)
         if rendering is Status.NEEDS_PIXELS:
             images = self._origin.pixels(int(indices[0]))
-            rendering = self._worker.render(request, 0, given_pixels(images))
+            rendering = self._renderer.render(request, 0, given_pixels(images))
         if not isinstance(rendering, Rendering):
             return None
         skip_draws(int(request.draws[0]))
@@ -93,7 +95,7 @@ class _Reader:
             rendering: Rendering | Status = Status.DECLINED
             if (first_draw := _draws_so_far()) is not None:
                 request = Request(view.program, [], _current_seed(), first_draw=first_draw)
-                rendering = self._worker.render(request, 0, given)
+                rendering = self._renderer.render(request, 0, given)
             if isinstance(rendering, Rendering):
                 skip_draws(int(request.draws[0] - first_draw))
                 head = view.program.result(rendering.outputs)

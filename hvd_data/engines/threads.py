@@ -15,7 +15,7 @@ from PIL import Image
 from hvd_data.engines.origins import Origin
 from hvd_data.native import core
 from hvd_data.native.core import Status
-from hvd_data.native.request import Rendering, Request, Worker, given_pixels
+from hvd_data.native.request import Renderer, Rendering, Request, given_pixels
 from hvd_data.order.keys import Indices
 
 _WAKE_MILLISECONDS = 50  # how soon a waiting loop notices Ctrl-C
@@ -30,13 +30,13 @@ class Job:
         self.apart: dict[int, Rendering] = {}  # of another size
         self.declined: set[int] = set()
 
-    def rescue(self, worker: Worker, slot: int, status: Rendering | int) -> None:
+    def rescue(self, renderer: Renderer, slot: int, status: Rendering | int) -> None:
         try:
             if status == Status.OTHER_SIZE:
-                status = worker.render(self.request, slot)
+                status = renderer.render(self.request, slot)
             if status == Status.NEEDS_PIXELS:
                 images = self.origin.pixels(int(self.indices[slot]))
-                status = worker.render(self.request, slot, given_pixels(images))
+                status = renderer.render(self.request, slot, given_pixels(images))
         except BaseException:  # the general path will meet it too, and knows what to do
             status = Status.DECLINED
         if not isinstance(status, Rendering):
@@ -53,13 +53,13 @@ class _Queue:
         self.address = core.owned_by(self, self.core.hvd_queue_new(), self.core.hvd_queue_free)
         self.jobs: dict[int, Job] = {}
 
-    def serve(self, worker: Worker) -> None:
+    def serve(self, renderer: Renderer) -> None:
         request, slot = ctypes.c_ssize_t(), ctypes.c_int64()
         found = ctypes.byref(request), ctypes.byref(slot)
         while (
-            status := self.core.hvd_work(self.address, worker.address, *found)
+            status := self.core.hvd_work(self.address, renderer.address, *found)
         ) != Status.STOPPED:
-            self.jobs[request.value].rescue(worker, slot.value, status)
+            self.jobs[request.value].rescue(renderer, slot.value, status)
             self.core.hvd_finish(self.address, request.value)
 
 
@@ -76,7 +76,7 @@ class Threads:
         for number in range(count):
             name = f"hvd_data-{number}"
             thread = threading.Thread(
-                target=self._queue.serve, args=(Worker(),), name=name, daemon=True
+                target=self._queue.serve, args=(Renderer(),), name=name, daemon=True
             )
             thread.start()
             threads.append(thread)

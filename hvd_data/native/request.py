@@ -108,14 +108,16 @@ def given_pixels(images: Sequence[Image.Image]) -> Given:
     return (CGivenPixels * len(pixels))(*pixels)
 
 
-class Worker:
+class Renderer:
     """The core's working memory for one thread."""
 
     def __init__(self, memory: BatchMemory | None = None) -> None:
         """`memory` is for outputs that go into no batch."""
         self._allocate = _plain_tensor if memory is None else memory.tensor
         self._core = core.library()
-        self.address = core.owned_by(self, self._core.hvd_worker_new(), self._core.hvd_worker_free)
+        self.address = core.owned_by(
+            self, self._core.hvd_renderer_new(), self._core.hvd_renderer_free
+        )
 
     def render(self, request: Request, slot: int, given: Given | None = None) -> Rendering | Status:
         """A slot, from its files or from `given`, into the request's outputs if it fits."""

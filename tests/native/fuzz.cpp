@@ -7,7 +7,7 @@
 
 #include "io/cache.h"
 #include "cpu.h"
-#include "runtime/worker.h"
+#include "runtime/renderer.h"
 
 using namespace hvd;
 
@@ -77,20 +77,20 @@ std::vector<Op> random_program(Dice& roll) {
 
 // Each output has an allocation of its own, of just its size.
 std::vector<std::vector<uint8_t>> run(const Request& request) {
-  static Worker worker;
-  if (worker.prepare(request, 0, nullptr) != Status::kDone) return {};
+  static Renderer renderer;
+  if (renderer.prepare(request, 0, nullptr) != Status::kDone) return {};
   std::vector<std::vector<uint8_t>> outputs;
   std::vector<uint8_t*> places;
   std::for_each_n(request.ops, request.op_count, [&](const Op& op) {
     const int count = op.code == Code::kDeblur ? op.whole(4) : op.code == Code::kLookUp;
     for (int n = 0; n < count; ++n) {
-      const Shape shape = worker.shapes()[outputs.size()];
+      const Shape shape = renderer.shapes()[outputs.size()];
       outputs.emplace_back(3 * shape.height * shape.width *
                            (op.code == Code::kDeblur ? 4 : op.whole(0)));
       places.push_back(outputs.back().data());
     }
   });
-  if (worker.render(places.data()) != Status::kDone) return {};
+  if (renderer.render(places.data()) != Status::kDone) return {};
   return outputs;
 }
 

@@ -12,7 +12,7 @@ from torchvision import transforms
 from hvd_data import Loader
 from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
-from hvd_data.native.request import FileList, Rendering, Request, Worker
+from hvd_data.native.request import FileList, Renderer, Rendering, Request
 from hvd_data.storage.packed import PackedStrings
 from tests.launching import unavailable
 from tests.native.pictures import picture
@@ -40,9 +40,9 @@ def render(program, path, seed=0, exif=True):
     """The result, or a status, and the draws. The vector and the portable code must agree."""
     files = FileList(b"", PackedStrings([str(path)]), np.zeros(1, np.int64), exif, MAX_PIXELS, None)
     request = Request(program, [files] * program.sources, np.array([seed], np.uint32))
-    result = Worker().render(request, 0)
+    result = Renderer().render(request, 0)
     with portable_code():
-        portable = Worker().render(request, 0)
+        portable = Renderer().render(request, 0)
     if isinstance(result, Rendering):
         assert all(map(torch.equal, result.outputs, portable.outputs))
     else:

@@ -1,7 +1,7 @@
 // Each transform's draws, in the order and the arithmetic of its Python original.
 #include <cmath>
 
-#include "ops/steps.h"
+#include "ops/edits.h"
 
 namespace hvd {
 namespace {
@@ -65,7 +65,7 @@ class Drawer {
       case Code::kKernelBlur:
         is_sure_ = op.whole(0) / 2 < size_.width && op.whole(1) / 2 < size_.height;
         add(Action::kKernelBlur).kernel = {op.whole(1), op.whole(0)};
-        view_.steps.back().amount = generator_.uniform(argument[2], argument[3]);
+        view_.edits.back().amount = generator_.uniform(argument[2], argument[3]);
         return;
       case Code::kBoxBlur:
         add(Action::kBoxBlur).amount =
@@ -87,20 +87,20 @@ class Drawer {
     }
   }
 
-  Step& add(Action action) { return add(action, Rect::all(size_)); }
-  Step& add(Action action, Rect output) {
-    view_.steps.push_back({action, size_, output});
+  Edit& add(Action action) { return add(action, Rect::all(size_)); }
+  Edit& add(Action action, Rect output) {
+    view_.edits.push_back({action, size_, output});
     size_ = output.size();
     is_sure_ &= std::min(size_.height, size_.width) > 0 &&
                 std::max(size_.height, size_.width) <= kLongestSide;
-    return view_.steps.back();
+    return view_.edits.back();
   }
 
   void resize(const Op& op, int height, int width) {
     const int rows_lost = size_.height - height, columns_lost = size_.width - width;
-    Step& step = add(Action::kResize, {0, 0, height, width});
-    step.filter = static_cast<Filter>(op.whole(0) % kMayResizeDownFirst);
-    step.down_first =
+    Edit& edit = add(Action::kResize, {0, 0, height, width});
+    edit.filter = static_cast<Filter>(op.whole(0) % kMayResizeDownFirst);
+    edit.down_first =
         op.whole(0) >= kMayResizeDownFirst && rows_lost > std::max(2 * columns_lost, 0);
   }
 
@@ -144,10 +144,10 @@ class Drawer {
     // Pillow's images are mirrored again and again; tensors are refused.
     const bool fits = std::max(left, right) < size_.width && std::max(top, bottom) < size_.height;
     is_sure_ &= fits || mode == Padding::kConstant || mode == Padding::kEdge;
-    Step& step =
+    Edit& edit =
         add(Action::kPad, Rect::between(-top, -left, size_.height + bottom, size_.width + right));
-    step.padding = mode;
-    if (fill) std::copy_n(fill, 3, step.fill.begin());
+    edit.padding = mode;
+    if (fill) std::copy_n(fill, 3, edit.fill.begin());
   }
 
   void center_crop(const Op& op) {
@@ -193,9 +193,9 @@ class Drawer {
     }
     for (const int n : order) {
       if (std::isnan(factors[n])) continue;
-      Step& step = add(static_cast<Action>(static_cast<int>(Action::kBrightness) + n));
-      step.amount = factors[n];
-      step.as_tensor = op.whole(0);
+      Edit& edit = add(static_cast<Action>(static_cast<int>(Action::kBrightness) + n));
+      edit.amount = factors[n];
+      edit.as_tensor = op.whole(0);
     }
   }
 
@@ -223,7 +223,7 @@ class Drawer {
 }  // namespace
 
 bool draw_view(const Op* start, Size source, Generator& generator, View& view) {
-  view.steps.clear();
+  view.edits.clear();
   view.size = source;
   return Drawer(generator, view).draw(start + 1);
 }

@@ -13,21 +13,21 @@ void hvd_use_libjpeg(decltype(decode_with_libjpeg) decode) { decode_with_libjpeg
 int hvd_uses_vectors() { return use_avx2; }
 void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
 
-Worker* hvd_worker_new() { return new (std::nothrow) Worker; }
-void hvd_worker_free(Worker* worker) { delete worker; }
+Renderer* hvd_renderer_new() { return new (std::nothrow) Renderer; }
+void hvd_renderer_free(Renderer* renderer) { delete renderer; }
 
 // `shapes` gets the source's, then each output's.
-Status hvd_prepare(Worker* worker, const Request* request, int64_t slot, const GivenPixels* given,
+Status hvd_prepare(Renderer* renderer, const Request* request, int64_t slot, const GivenPixels* given,
                    Shape* shapes) {
-  const Status status = worker->prepare(*request, slot, given);
+  const Status status = renderer->prepare(*request, slot, given);
   if (status == Status::kDone) {
-    shapes[0] = {worker->source_size().height, worker->source_size().width};
-    std::copy(worker->shapes().begin(), worker->shapes().end(), shapes + 1);
+    shapes[0] = {renderer->source_size().height, renderer->source_size().width};
+    std::copy(renderer->shapes().begin(), renderer->shapes().end(), shapes + 1);
   }
   return status;
 }
 
-Status hvd_render(Worker* worker, uint8_t* const* outputs) { return worker->render(outputs); }
+Status hvd_render(Renderer* renderer, uint8_t* const* outputs) { return renderer->render(outputs); }
 
 // Whether a finished request's files are still what they were when it read them.
 int hvd_is_fresh(const Request* request) {
@@ -46,8 +46,8 @@ int hvd_is_fresh(const Request* request) {
 Queue* hvd_queue_new() { return new (std::nothrow) Queue; }
 void hvd_queue_free(Queue* queue) { delete queue; }
 void hvd_submit(Queue* queue, Request* request) { queue->submit(*request); }
-Status hvd_work(Queue* queue, Worker* worker, Request** request, int64_t* slot) {
-  return queue->work(*worker, *request, *slot);
+Status hvd_work(Queue* queue, Renderer* renderer, Request** request, int64_t* slot) {
+  return queue->work(*renderer, *request, *slot);
 }
 void hvd_finish(Queue* queue, Request* request) { queue->finish(*request); }
 int hvd_wait(Queue* queue, const Request* request, int milliseconds) {

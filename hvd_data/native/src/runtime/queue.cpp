@@ -10,7 +10,7 @@ void Queue::submit(Request& request) {
   submitted_.notify_all();
 }
 
-Status Queue::work(Worker& worker, Request*& request, int64_t& slot) {
+Status Queue::work(Renderer& renderer, Request*& request, int64_t& slot) {
   for (std::unique_lock lock(mutex_);;) {
     submitted_.wait(lock, [this] { return stopped_ || !requests_.empty(); });
     if (stopped_) return Status::kStopped;
@@ -18,7 +18,7 @@ Status Queue::work(Worker& worker, Request*& request, int64_t& slot) {
     slot = request->started++;
     if (request->started == request->count) requests_.pop_front();
     lock.unlock();
-    if (const Status status = worker.fill(*request, slot); status != Status::kDone) return status;
+    if (const Status status = renderer.fill(*request, slot); status != Status::kDone) return status;
     lock.lock();
     count_off(*request, 1);
   }

@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "runtime/worker.h"
+#include "runtime/renderer.h"
 
 namespace hvd {
 
@@ -13,7 +13,7 @@ class Queue {
  public:
   void submit(Request& request);
   // Fills slots until one needs Python, which then owes it a `finish`, or until `stop`.
-  Status work(Worker& worker, Request*& request, int64_t& slot);
+  Status work(Renderer& renderer, Request*& request, int64_t& slot);
   void finish(Request& request);
   // Whether nothing works on the request any more.
   bool wait(const Request& request, int milliseconds);

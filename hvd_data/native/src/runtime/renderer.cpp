@@ -1,4 +1,4 @@
-#include "runtime/worker.h"
+#include "runtime/renderer.h"
 
 #include "ops/look_up.h"
 
@@ -18,7 +18,7 @@ Status guarded(Work work) noexcept {
 
 }  // namespace
 
-Status Worker::prepare(const Request& request, int64_t slot, const GivenPixels* given) noexcept {
+Status Renderer::prepare(const Request& request, int64_t slot, const GivenPixels* given) noexcept {
   return guarded([&] {
     for (int n = 0; given && n < request.source_count; ++n) sources_[n].open(given[n]);
     if (!given && !open_sources(request, slot)) return Status::kNeedsPixels;
@@ -29,14 +29,14 @@ Status Worker::prepare(const Request& request, int64_t slot, const GivenPixels* 
   });
 }
 
-Status Worker::render(uint8_t* const* outputs) noexcept {
+Status Renderer::render(uint8_t* const* outputs) noexcept {
   return guarded([&] {
     render_views(outputs);
     return Status::kDone;
   });
 }
 
-Status Worker::fill(const Request& request, int64_t slot) noexcept {
+Status Renderer::fill(const Request& request, int64_t slot) noexcept {
   if (const Status status = prepare(request, slot, nullptr); status != Status::kDone) return status;
   if (request.output_count != static_cast<int64_t>(shapes_.size())) return Status::kOtherSize;
   for (size_t n = 0; n < shapes_.size(); ++n) {
@@ -48,7 +48,7 @@ Status Worker::fill(const Request& request, int64_t slot) noexcept {
   return render(outputs_.data());
 }
 
-bool Worker::open_sources(const Request& request, int64_t slot) {
+bool Renderer::open_sources(const Request& request, int64_t slot) {
   uint64_t stamp = 1;
   bool all_open = true;
   for (int n = 0; n < request.source_count; ++n) {
@@ -59,7 +59,7 @@ bool Worker::open_sources(const Request& request, int64_t slot) {
   return all_open;
 }
 
-bool Worker::draw_views(const Request& request, uint32_t seed) {
+bool Renderer::draw_views(const Request& request, uint32_t seed) {
   const Op* const end = request.ops + request.op_count;
   views_.resize(
       std::count_if(request.ops, end, [](const Op& op) { return op.code == Code::kView; }));
@@ -79,7 +79,7 @@ bool Worker::draw_views(const Request& request, uint32_t seed) {
   return true;
 }
 
-void Worker::render_views(uint8_t* const* outputs) {
+void Renderer::render_views(uint8_t* const* outputs) {
   int source = -1;
   Rect region{};
   Planes pixels{};
@@ -93,7 +93,7 @@ void Worker::render_views(uint8_t* const* outputs) {
       pixels = sources_[source].read(region);
     }
     const Planes image =
-        apply_steps(view, pixels.crop(view.region.within(region)), resizer_, scratch_);
+        apply_edits(view, pixels.crop(view.region.within(region)), resizer_, scratch_);
     const Op& ending = *view.ending;
     if (ending.code == Code::kLookUp) {
       look_up(image, ending.table, ending.whole(0), *outputs);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "io/source.h"
-#include "ops/steps.h"
+#include "ops/edits.h"
 
 namespace hvd {
 
-class Worker {
+class Renderer {
  public:
   // Opens the slot's files, or takes the `given` pixels, and makes the draws.
   Status prepare(const Request& request, int64_t slot, const GivenPixels* given) noexcept;

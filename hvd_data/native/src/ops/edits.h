@@ -27,7 +27,7 @@ enum class Action {
   kBoxBlur,
 };
 
-struct Step {
+struct Edit {
   Action action;
   Size input;
   Rect output;  // a crop's or a pad's lies in the input's coordinates; others start at 0
@@ -38,12 +38,12 @@ struct Step {
   Padding padding = {};
   Colour fill = {};
   Size kernel = {};
-  Rect window = {};  // the part of the output that later steps depend on
+  Rect window = {};  // the part of the output that later edits depend on
 };
 
 struct View {
   int source;
-  std::vector<Step> steps;
+  std::vector<Edit> edits;
   Size size;
   const Op* ending;
   DeblurDraws deblur;
@@ -56,10 +56,10 @@ struct View {
 // raise, or might round a draw another way.
 bool draw_view(const Op* start, Size source, Generator& generator, View& view);
 
-// Works backwards from the result, to set each step's window and the view's region.
+// Works backwards from the result, to set each edit's window and the view's region.
 void narrow_view(View& view);
 
 // `region` holds the view's region of its source.
-Planes apply_steps(const View& view, Planes region, Resizer& resizer, Scratch& scratch);
+Planes apply_edits(const View& view, Planes region, Resizer& resizer, Scratch& scratch);
 
 }  // namespace hvd
