@@ -13,17 +13,18 @@ import numpy as np
 from PIL import Image, features
 from torchvision import io, transforms
 
-from hvd_data.compiler.pipelines import recognise_single
+from hvd_data.compiler.pipelines import recognise
 from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
-from hvd_data.native.request import FileList, Renderer, Rendering, Request
+from hvd_data.native.inputs import InFiles, Inputs
+from hvd_data.native.request import Renderer, Rendering, Request
 from hvd_data.storage.packed import PackedStrings
 
 
 def decoders(paths):
-    files = FileList(b"", PackedStrings(paths), np.arange(len(paths)), False, MAX_PIXELS, None)
-    program = recognise_single(transforms.PILToTensor()).program
-    request, renderer = Request(program, [files], np.zeros(len(paths), np.uint32)), Renderer()
+    files = Inputs(InFiles(b"", PackedStrings(paths), np.arange(len(paths))), "ignore", MAX_PIXELS)
+    program = recognise(transforms.PILToTensor()).program
+    request, renderer = Request(program, np.zeros((len(paths), 3))).read_from([files]), Renderer()
 
     def ours(slot, vectors):
         core.library().hvd_allow_vectors(vectors)

@@ -1,145 +1,91 @@
-"""Recognising as much of a chain of transforms as possible, from its start."""
+"""Recognising as much of a list of steps as possible, from its start."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from PIL import Image
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from hvd_data.compiler.translations import TRANSLATIONS, Unrecognised, maybe, need
-from hvd_data.native.program import Code, Form, Op
+from hvd_data.compiler.conversions import Ramp, is_conversion
+from hvd_data.compiler.erasing import erasure, is_erasing
+from hvd_data.compiler.obstacles import Unrecognised, name_of, need
+from hvd_data.compiler.steps import full_name, is_plain
+from hvd_data.compiler.translations import Subject, translate
+from hvd_data.native.ops import Op
+from hvd_data.native.program import PILLOW, Form
 
-# Each maps a channel's bytes one by one, so running it on all 256 gives its whole effect.
-# By name, since torchvision means to remove some.
-_CONVERSIONS = {
-    getattr(api, name, None)
-    for api in (v1, v2)
-    for name in (
-        "ToTensor",
-        "PILToTensor",
-        "ToImage",
-        "ToPureTensor",
-        "ConvertImageDtype",
-        "ToDtype",
-        "Normalize",
-    )
-}
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_ALL_BYTES = bytes(value for value in range(256) for _ in range(3))
+_PRESETS = "torchvision.transforms._presets"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Chain:
     """The core runs `head`. `tail` is the rest, which `obstacle` begins."""
 
-    head: list[Any] = field(default_factory=list)
-    tail: list[Any] = field(default_factory=list)
+    ramp: Ramp
+    head: tuple[Any, ...] = ()
+    tail: tuple[Any, ...] = ()
     obstacle: str | None = None
-    ops: list[Op] = field(default_factory=list)
-    form: Form = field(default_factory=lambda: Form(Image.Image, torch.uint8))
+    ops: tuple[Op, ...] = ()
+    mask_ops: tuple[Op, ...] = ()
+    has_erased: bool = False
 
 
-def recognise_chain(transform: Any, *, on_pairs: bool = False) -> Chain:
-    chain = Chain(tail=list(flattened(transform)))
-    ramp: Any = Image.frombytes("RGB", (256, 1), _ALL_BYTES)
-    while chain.tail:
-        step = chain.tail[0]
+def recognise_chain(
+    steps: Sequence[Any], form: Form = PILLOW, mask: Form | None = None, *, on_pairs: bool = False
+) -> Chain:
+    chain = Chain(Ramp.of(form, mask))
+    for place, step in enumerate(steps):
         try:
             if on_pairs:
-                need(chain.form.kind is not torch.Tensor, "plain tensors, of which it changes one")
-            if is_conversion(step):
-                ramp, chain.form = _convert(step, ramp, chain.form)
-            else:
-                chain.ops += _translate(step, chain.form)
+                is_plain_tensor = chain.ramp.form.kind is torch.Tensor
+                need(not is_plain_tensor, "plain tensors, of which it changes one")
+            longer = chain
+            for part in _parts(step, chain.ramp.form):
+                longer = _extended(longer, part)
         except Unrecognised as reason:
-            chain.obstacle = f"{name_of(step)} is not recognised" + (
-                f" with {reason}" if reason.args else ""
-            )
-            break
-        chain.head.append(chain.tail.pop(0))
-    chain.ops.append(Op(Code.LOOK_UP, (chain.form.dtype.itemsize,), _table(ramp, chain.form)))
+            detail = f" with {reason}" if reason.args else ""
+            obstacle = f"{name_of(step)} is not recognised{detail}"
+            return replace(chain, tail=tuple(steps[place:]), obstacle=obstacle)
+        chain = replace(longer, head=(*chain.head, step))
     return chain
 
 
-def flattened(transform: Any) -> Iterator[Any]:
-    if type(transform) in (v1.Compose, v2.Compose, torch.nn.Sequential) and _is_plain(transform):
-        for step in getattr(transform, "transforms", transform):
-            yield from flattened(step)
-    else:
-        yield transform
+def _extended(chain: Chain, step: Any) -> Chain:
+    ramp = chain.ramp
+    if is_conversion(step):
+        return replace(chain, ramp=ramp.converted(step))
+    need(ramp.mask is None or ramp.mask.kind is tv_tensors.Mask, "a mask that is a plain tensor")
+    if is_erasing(step) and is_plain(step):
+        try:
+            found = erasure(step, ramp.used)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise Unrecognised(f"these arguments ({error})") from error
+        ramp = ramp.with_patch(found.colour)
+        return replace(chain, ramp=ramp, ops=(*chain.ops, found.op), has_erased=True)
+    subject = Subject(ramp.form)
+    makes_grey = type(step) in (v1.Grayscale, v2.Grayscale) and step.num_output_channels == 1
+    if makes_grey and is_plain(step):
+        step, ramp = v2.Grayscale(ramp.form.channels), ramp.in_one_channel()
+    ops = translate(step, subject)
+    need(not chain.has_erased, "erasing before it; move that to the end")
+    mask_ops = [] if ramp.mask is None else translate(step, subject._replace(is_mask=True))
+    return replace(chain, ramp=ramp, ops=(*chain.ops, *ops), mask_ops=(*chain.mask_ops, *mask_ops))
 
 
-def is_conversion(step: Any) -> bool:
-    return type(step) in _CONVERSIONS and _is_plain(step)
-
-
-def is_all_v2(transform: Any) -> bool:
-    """Only v2's transforms take a pair, and give both images the same draws."""
-    parts = getattr(transform, "transforms", ())
-    return isinstance(transform, v2.Transform) and all(map(is_all_v2, parts))
-
-
-def name_of(step: Any) -> str:
-    return str(getattr(step, "__name__", type(step).__name__))
-
-
-def is_unpatched(function: Any) -> bool:
-    """Whether its code is the libraries' own. Its `__module__` could have been copied."""
-    module = getattr(function, "__globals__", {}).get("__name__", "")
-    return module.partition(".")[0] in ("torch", "torchvision", "hvd_data")
-
-
-def _is_plain(step: Any) -> bool:
-    """Whether it does what its class does: no hooks, and no method replaced."""
-    own = getattr(step, "__dict__", {})
-    replaced = any(callable(getattr(type(step), name, None)) for name in own)
-    replaced |= not is_unpatched(getattr(step, "forward", type(step).__call__))
-    return not (replaced or own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
-
-
-def _translate(step: Any, form: Form) -> list[Op]:
-    is_random_apply = type(step) in (v1.RandomApply, v2.RandomApply)
-    if not is_random_apply and type(step) not in TRANSLATIONS:
-        raise Unrecognised
-    need(_is_plain(step), "hooks or a replaced method")
-    need(form.dtype.itemsize != 2, "half-precision input")
-    try:
-        if not is_random_apply:
-            return TRANSLATIONS[type(step)](step, form)
-        ops = [op for part in step.transforms for op in _translate_part(part, form)]
-        return maybe(step.p, ops, or_equal=type(step) is v1.RandomApply)
-    except (AttributeError, TypeError, ValueError, ArithmeticError) as error:
-        raise Unrecognised(f"these arguments ({error})") from error
-
-
-def _translate_part(part: Any, form: Form) -> list[Op]:
-    try:
-        return [op for step in flattened(part) for op in _translate(step, form)]
-    except Unrecognised as reason:
-        raise Unrecognised(f"{name_of(part)} inside") from reason
-
-
-def _convert(step: Any, ramp: Any, form: Form) -> tuple[Any, Form]:
-    try:
-        result = step(ramp.clone() if isinstance(ramp, torch.Tensor) else ramp)
-    except Exception as error:  # the transform will raise it again, for each sample
-        raise Unrecognised(f"this input ({error})") from error
-    if isinstance(result, Image.Image):
-        return result, form
-    need(type(result) in (torch.Tensor, tv_tensors.Image), f"a {type(result).__name__}")
-    need(result.shape == (3, 1, 256) and result.is_cpu, "other than one value a channel")
-    need(not result.requires_grad, "a gradient")
-    need(result.dtype in _FLOATS or result.dtype == form.dtype, str(result.dtype))
-    values = result.double()
-    grey_level = float((values[..., -1] - values[..., 0]).abs().max()) / 255
-    return result, Form(type(result), result.dtype, grey_level)
-
-
-def _table(ramp: Any, form: Form) -> bytes | None:
-    if form.dtype == torch.uint8:
-        return None
-    return bytes(ramp.as_subclass(torch.Tensor).contiguous().view(torch.uint8).numpy().tobytes())
+def _parts(step: Any, form: Form) -> list[Any]:
+    """What a `weights.transforms()` does, as steps. Any other step is its only part."""
+    module, _, name = full_name(type(step)).rpartition(".")
+    known = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
+    if module != _PRESETS or name not in known or not is_plain(step):
+        return [step]
+    parts = []
+    if getattr(step, "resize_size", None) is not None:
+        parts.append(v1.Resize(step.resize_size, step.interpolation, antialias=step.antialias))
+    if hasattr(step, "crop_size"):
+        parts.append(v1.CenterCrop(step.crop_size))
+    parts += [v1.PILToTensor()] if form.kind is PILLOW.kind else []
+    parts.append(v1.ConvertImageDtype(torch.float32))
+    return [*parts, v1.Normalize(step.mean, step.std)] if hasattr(step, "mean") else parts

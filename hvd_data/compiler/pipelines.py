@@ -1,32 +1,87 @@
-"""Recognising a dataset's whole transform: one chain, several views, or a pair's."""
+"""Recognising a whole transform: of one image, of its views, of a pair, or of an image and mask."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torchvision import tv_tensors
 
-from hvd_data.compiler.chains import Chain, flattened, is_all_v2, name_of, recognise_chain
-from hvd_data.compiler.translations import Unrecognised, need, side
-from hvd_data.images.deblur import NOISE_SIGMA_SPREAD, DeblurTransform
+from hvd_data.compiler.chains import Chain, recognise_chain
+from hvd_data.compiler.obstacles import Unrecognised, cure_for, name_of, need
+from hvd_data.compiler.steps import flattened, is_all_v2, is_plain
 from hvd_data.images.multi_view import MultiView
-from hvd_data.native.program import Code, CropDraws, Form, Layout, Op, Program
-
-_FIRST_VIEW = Op(Code.VIEW, (0, False))
-_TWIN_VIEW = Op(Code.VIEW, (1, True))
+from hvd_data.native.ops import struct
+from hvd_data.native.program import PILLOW, Form, Layout, Program, view
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`program` does what `original` does. `tail` follows in Python, and `obstacle` says why."""
+    """`program` does what `original` does, to inputs of the forms that it `takes`."""
 
     program: Program
     original: Callable[..., Any]
-    summary: str
-    tail: Sequence[Any] = ()
-    obstacle: str | None = None
-    views: Sequence["Pipeline"] = ()  # where some of a MultiView's have tails
+    names: tuple[str, ...]  # of its steps
+    takes: tuple[Form, ...] = (PILLOW,)
+
+
+class SelfCompiling(ABC):
+    """A transform of this package that gives its own program."""
+
+    @abstractmethod
+    def pipeline(self, sources: int) -> Pipeline: ...
+
+
+class Obstacle(Unrecognised):
+    def __init__(self, reason: str, cure: str = "") -> None:
+        super().__init__(reason)
+        self.cure = cure
+
+
+def recognise(transform: Any, sources: int = 1, mask_dtype: torch.dtype | None = None) -> Pipeline:
+    """All of it, or `Unrecognised`. The second of two sources is a mask if it has a dtype."""
+    need(transform is not None, "the dataset has no transform")
+    if isinstance(transform, SelfCompiling) and is_plain(transform):
+        return transform.pipeline(sources)
+    steps = list(flattened(transform))
+    need(steps, "the transform is empty")
+    if sources == 1:
+        is_views = len(steps) == 1 and type(steps[0]) is MultiView
+        return (
+            views_pipeline(steps[0]) if is_views else chain_pipeline(_whole(recognise_chain(steps)))
+        )
+    mask = None if mask_dtype is None else Form(tv_tensors.Mask, mask_dtype, 0, channels=None)
+    chain = _whole(recognise_chain(steps, mask=mask, on_pairs=mask is None))
+    need(is_all_v2(transform), "a transform of two inputs must be made of torchvision's v2 alone")
+    first = view(chain.ops, chain.ramp.ending())
+    second, form = view(chain.ops, chain.ramp.ending(), source=1), chain.ramp.form
+    if mask is not None and chain.ramp.mask is not None:
+        form = chain.ramp.mask
+        planes = 1 if mask.dtype == torch.uint8 else 2
+        ending = struct(writing="mask", channels=planes, element_bytes=form.dtype.itemsize)
+        second = view(chain.mask_ops, ending, source=1)
+    program = Program((first, second), (chain.ramp.form, form), Layout(tuple))
+    return Pipeline(program, transform, _names(chain.head), (PILLOW, mask or PILLOW))
+
+
+def chain_pipeline(chain: Chain, takes: Form = PILLOW) -> Pipeline:
+    """Of its head."""
+    program = Program((view(chain.ops, chain.ramp.ending()),), (chain.ramp.form,), Layout())
+    return Pipeline(program, partial(apply_all, chain.head), _names(chain.head), (takes,))
+
+
+def views_pipeline(multi_view: MultiView) -> Pipeline:
+    need(is_plain(multi_view), "MultiView has a replaced method")
+    chains = [
+        _whole(recognise_chain(list(flattened(transform))), f", in view {number}")
+        for number, transform in enumerate(multi_view.transforms)
+    ]
+    views = tuple(view(chain.ops, chain.ramp.ending()) for chain in chains)
+    program = Program(views, tuple(chain.ramp.form for chain in chains), Layout(list))
+    original = MultiView(*(partial(apply_all, chain.head) for chain in chains))
+    return Pipeline(program, original, (f"{len(views)} views of each image",))
 
 
 def apply_all(steps: Sequence[Any], image: Any) -> Any:
@@ -35,71 +90,11 @@ def apply_all(steps: Sequence[Any], image: Any) -> Any:
     return image
 
 
-def recognise_single(transform: Any) -> Pipeline:
-    need(transform is not None, "the dataset has no transform")
-    first, *others = [*flattened(transform)] or [transform]
-    if type(first) is MultiView and not others:
-        return _recognise_views(first)
-    chain = recognise_chain(transform)
-    need(chain.head, chain.obstacle or "the transform is empty")
-    return _pipeline_of(chain)
+def _whole(chain: Chain, where: str = "") -> Chain:
+    if chain.tail:
+        raise Obstacle(f"{chain.obstacle}{where}", cure_for(chain.tail[0]))
+    return chain
 
 
-def recognise_pair(transform: Any) -> Pipeline:
-    need(is_all_v2(transform), "the pairs' transform is not made of torchvision's v2 alone")
-    chain = recognise_chain(transform, on_pairs=True)
-    need(not chain.tail, f"{chain.obstacle}, on pairs")
-    ops = (_FIRST_VIEW, *chain.ops, _TWIN_VIEW, *chain.ops)
-    program = Program(ops, (chain.form,) * 2, Layout.PAIR, sources=2)
-    return Pipeline(program, transform, _names(chain.head))
-
-
-def recognise_deblur(transform: Any, sources: int) -> Pipeline:
-    if type(transform) is not DeblurTransform:
-        raise Unrecognised(f"{name_of(transform)} is not recognised")
-    patch, multiple, levels = transform.patch_size, transform.pad_multiple, transform.pyramid_levels
-    need(multiple is None or sources == 1, "only the blurred image of a pair is padded")
-    need(transform.rgb_range > 0, f"rgb_range is {transform.rgb_range}")
-    steps = []
-    if patch is not None:
-        steps.append(Op(Code.RANDOM_CROP, (side(patch), side(patch), CropDraws.ALWAYS)))
-    if multiple is not None:
-        need(not transform.augment, "padding is followed by augmentation")
-        steps.append(Op(Code.PAD_TO_MULTIPLE, (side(multiple),)))
-    count = 1 if levels is None else side(levels)
-
-    ops: list[Op] = []
-    for view in (_FIRST_VIEW, _TWIN_VIEW)[:sources]:
-        noise = view is _FIRST_VIEW, NOISE_SIGMA_SPREAD
-        ending = Op(
-            Code.DEBLUR, (bool(transform.augment), *noise, 255 / transform.rgb_range, count)
-        )
-        ops += [view, *steps, ending]
-    forms = (Form(torch.Tensor, torch.float32, transform.rgb_range / 255),) * (count * sources)
-    layout = Layout.DEBLUR if levels is None else Layout.DEBLUR_PYRAMID
-    original = transform if sources == 2 else partial(transform, sharp=None)
-    return Pipeline(Program(tuple(ops), forms, layout, sources), original, _names([transform]))
-
-
-def _pipeline_of(chain: Chain) -> Pipeline:
-    program = Program((_FIRST_VIEW, *chain.ops), (chain.form,), Layout.ONE)
-    original = partial(apply_all, chain.head)
-    return Pipeline(program, original, _names(chain.head), chain.tail, chain.obstacle)
-
-
-def _recognise_views(multi_view: MultiView) -> Pipeline:
-    chains = [recognise_chain(transform) for transform in multi_view.transforms]
-    obstacles = [f"{chain.obstacle}, in view {n}" for n, chain in enumerate(chains) if chain.tail]
-    obstacle = next(iter(obstacles), None)
-    need(any(chain.head for chain in chains), obstacle or "the views are empty")
-    views = [_pipeline_of(chain) for chain in chains]
-    ops = tuple(op for view in views for op in view.program.ops)
-    program = Program(ops, tuple(chain.form for chain in chains), Layout.VIEWS)
-    original = MultiView(*(view.original for view in views))
-    if obstacle is None:
-        return Pipeline(program, original, f"decoding and {len(views)} views of each image")
-    return Pipeline(program, original, "the start of each view", obstacle=obstacle, views=views)
-
-
-def _names(steps: Sequence[Any]) -> str:
-    return ", ".join(["decoding", *map(name_of, steps)])
+def _names(steps: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(map(name_of, steps))

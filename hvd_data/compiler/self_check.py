@@ -1,5 +1,6 @@
 """Trying a program against the transform that it stands for, before it is trusted."""
 
+import random
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,52 +10,97 @@ import torch
 import torchvision
 from PIL import Image
 
+from hvd_data.compiler.obstacles import Unrecognised, need
 from hvd_data.compiler.pipelines import Pipeline
-from hvd_data.compiler.translations import Unrecognised, need
-from hvd_data.native.program import Shape, images_in, skip_draws
-from hvd_data.native.request import Renderer, Rendering, Request, given_pixels
+from hvd_data.native.generators import GeneratorStates
+from hvd_data.native.inputs import decoded
+from hvd_data.native.ops import Op, parts_of
+from hvd_data.native.program import Form, Program, Shape, images_in
+from hvd_data.native.request import Renderer, Rendering, Request
+from hvd_data.samplers.seeding import generators_kept, set_seeds
 
 _OUTPUTS_TO_COMPARE = 6
+_TRIALS_FOR_MANY_CHOICES = 32
 _WIDTHS = (96, 320, 1280, 4096)  # a crop may need a large picture
 _TOLERANCE = 4  # grey levels; moving the picture by a pixel makes about 12
+_MOST_REMEMBERED = 64
+
+
+class SelfChecks:
+    """Cheap to ask again: it repeats the check only for a program that has changed."""
+
+    def __init__(self) -> None:
+        self._passed: dict[Any, list[Shape] | None] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SelfChecks, ()
+
+    def shapes_of(self, pipeline: Pipeline) -> list[Shape] | None:
+        # torch's defaults decide how, and from which generator, the transforms draw.
+        blank = torch.empty(0)
+        case = pipeline.program, pipeline.takes, blank.dtype, blank.device
+        if case not in self._passed:
+            if len(self._passed) >= _MOST_REMEMBERED:
+                self._passed.clear()
+            self._passed[case] = self_check(pipeline)
+        return self._passed[case]
 
 
 def self_check(pipeline: Pipeline) -> list[Shape] | None:
-    """Returns the outputs' shapes if they seem fixed. Leaves torch's generator as it was."""
-    trials = max(2, _OUTPUTS_TO_COMPARE // len(pipeline.program.forms))
-    request = Request(pipeline.program, [], np.arange(trials, dtype=np.uint32))
-    renderer, shapes = Renderer(), []
-    state = torch.default_generator.get_state()
-    try:
-        for seed in range(trials):
-            for images in _pictures(seed, pipeline.program.sources):
-                rendering = renderer.render(request, seed, given_pixels(images))
+    """Returns the outputs' shapes if they seem fixed. Leaves the global generators as they were."""
+    program, renderer, shapes = pipeline.program, Renderer(), []
+    with generators_kept():
+        for seed in range(_trial_count(program)):
+            seeds = np.arange(3 * seed, 3 * seed + 3, dtype=np.uint32)
+            states = GeneratorStates(1, program.draws_from)
+            set_seeds(seeds.tolist())
+            need(states.take(), "NumPy's global generator is not its Mersenne Twister")
+            # By turns, the core seeds its own generators and goes on from ours.
+            request = Request(program, seeds[None] if seed % 2 else None, states)
+            for images in _pictures(seed, pipeline.takes):
+                rendering = renderer.render(request, 0, [decoded(image) for image in images])
                 if isinstance(rendering, Rendering):
-                    _compare(pipeline, images, seed, rendering, int(request.draws[seed]))
+                    states.give()
+                    our_draws = _next_draws()
+                    set_seeds(seeds.tolist())
+                    _compare(pipeline, images, rendering, our_draws)
                     shapes.append(rendering.shapes)
                     break
-    finally:
-        torch.default_generator.set_state(state)
     need(shapes, "the transform fits none of the pictures that it was tried on")
     return shapes[0] if all(found == shapes[0] for found in shapes) else None
 
 
-def _pictures(seed: int, count: int) -> Iterator[list[Image.Image]]:
+def _trial_count(program: Program) -> int:
+    ops = [part for part in parts_of(program.views) if isinstance(part, Op)]
+    has_policy = any(one.code in ("warp", "erase") for one in ops)
+    return max(
+        2, (_TRIALS_FOR_MANY_CHOICES if has_policy else _OUTPUTS_TO_COMPARE) // len(program.forms)
+    )
+
+
+def _pictures(seed: int, forms: tuple[Form, ...]) -> Iterator[list[Any]]:
     """Ever larger blotches, by turns wide and tall."""
-    random = np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
+
+    def picture(form: Form, width: int, height: int) -> Any:
+        coarse = generator.integers(256, size=(height // 8, width // 8, 3), dtype=np.uint8)
+        image = Image.fromarray(coarse).resize((width, height))
+        if form.kind is Image.Image:
+            return image
+        planes = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+        return form.of(planes if form.channels else planes[0].to(form.dtype).contiguous())
+
     for long in _WIDTHS:
-        width, height = (long, long * 7 // 8) if seed % 2 else (long * 7 // 8, long)
-        coarse = random.integers(256, size=(count, height // 8, width // 8, 3), dtype=np.uint8)
-        yield [Image.fromarray(one).resize((width, height)) for one in coarse]
+        size = (long, long * 7 // 8) if seed % 2 else (long * 7 // 8, long)
+        yield [picture(form, *size) for form in forms]
 
 
-def _compare(
-    pipeline: Pipeline, images: list[Image.Image], seed: int, rendering: Rendering, draws: int
-) -> None:
-    torch.default_generator.manual_seed(seed)
-    skip_draws(draws)
-    our_state = torch.default_generator.get_state()
-    torch.default_generator.manual_seed(seed)
+def _next_draws() -> tuple[Any, ...]:
+    torch_draws = torch.rand(2, dtype=torch.float32, device="cpu").tolist()
+    return random.gauss(0, 1), random.random(), np.random.random(), torch_draws
+
+
+def _compare(pipeline: Pipeline, images: list[Any], rendering: Rendering, our_draws: Any) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -62,12 +108,12 @@ def _compare(
     except Exception as error:
         raise Unrecognised(f"the transform fails on a trial picture ({error!r})") from error
     differs = f"than the compiled core expects (torchvision is {torchvision.__version__})"
-    same_draws = torch.equal(torch.default_generator.get_state(), our_state)
-    need(same_draws, f"the transform draws other random numbers {differs}")
+    need(_next_draws() == our_draws, f"the transform draws other random numbers {differs}")
     need(len(theirs) == len(rendering.outputs), f"the transform gives other results {differs}")
     for form, ours, image in zip(pipeline.program.forms, rendering.outputs, theirs, strict=True):
         expected = _values(image)
-        alike = isinstance(image, form.kind) and expected.shape == ours.shape
+        is_kind = isinstance(image, Image.Image) or type(image) is form.kind
+        alike = isinstance(image, form.kind) and is_kind and expected.shape == ours.shape
         # In NumPy, so that torch starts no threads of its own just for this.
         close = alike and np.abs(expected - _values(ours)).mean() <= _TOLERANCE * form.grey_level
         need(close, f"the transform gives other pixels {differs}")

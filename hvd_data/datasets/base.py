@@ -4,19 +4,19 @@ Both keep reading pixels apart from making the sample, so that the fast path can
 its own way.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from torch.utils.data import Dataset
 
 from hvd_data.arguments import checked_index
-from hvd_data.datasets.files import ImageFiles
+from hvd_data.datasets.ingredients import Images, Ingredients, OwnDataset, OwnImages
 from hvd_data.datasets.messages import CHANGING_SAMPLES
 from hvd_data.images.decoding import ImageError
+from hvd_data.order.keys import Indices
 
 Transform = Callable[..., Any]
 
@@ -26,11 +26,11 @@ _READ_ONLY = {
 }
 
 
-class ImageDataset(Dataset[Any], ABC):
-    def __init__(self, files: ImageFiles, transform: Transform | None) -> None:
+class ImageDataset(OwnDataset):
+    def __init__(self, files: OwnImages, transform: Transform | None) -> None:
         self.files = files
         self.transform = checked_transform("transform", transform)
-        self.fingerprint = files.paths.digest()
+        self.fingerprint = files.digest()
 
     def __setattr__(self, name: str, value: object) -> None:
         # Scripts written for torchvision assign these, and must not go on as if it had worked.
@@ -53,6 +53,9 @@ class ImageDataset(Dataset[Any], ABC):
     def sample_path(self, index: int) -> str:
         return self.files.path(index)
 
+    def ingredients(self) -> Ingredients:
+        return OneImage(self)
+
     @abstractmethod
     def item(self, index: int, image: Any) -> Any:
         """The whole sample, around its transformed image. Reads no pixels."""
@@ -62,16 +65,16 @@ class ImageDataset(Dataset[Any], ABC):
         """What `default_collate` makes of the items' other fields; None if only `item` knows."""
 
 
-class PairDataset(Dataset[Any], ABC):
+class PairDataset(OwnDataset):
     """`targets` is None where the inputs stand alone; the transform then gets None for one."""
 
     def __init__(
-        self, inputs: ImageFiles, targets: ImageFiles | None, transform: Transform | None
+        self, inputs: OwnImages, targets: OwnImages | None, transform: Transform | None
     ) -> None:
         self.inputs = inputs
         self.targets = targets
         self.transform = checked_transform("transform", transform)
-        self.fingerprint = inputs.paths.digest()
+        self.fingerprint = inputs.digest()
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -87,8 +90,11 @@ class PairDataset(Dataset[Any], ABC):
     def sample_path(self, index: int) -> str:
         return self.inputs.path(index)
 
+    def ingredients(self) -> Ingredients:
+        return TwoImages(self)
+
     def load(self, index: int) -> tuple[Image.Image, Image.Image | None]:
-        first = self.inputs.load(index)
+        first: Image.Image = self.inputs.load(index)
         if self.targets is None:
             return first, None
         second = self.targets.load(index)
@@ -103,6 +109,38 @@ class PairDataset(Dataset[Any], ABC):
     @abstractmethod
     def item(self, index: int, pair: Any) -> Any:
         """The whole sample, around what the transform made of the pair. Reads no pixels."""
+
+
+class OneImage(Ingredients):
+    """Of an `ImageDataset`."""
+
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [self.dataset.files]
+
+    def fields(self, index: int) -> tuple[Any, ...]:
+        return tuple(self.dataset.item(index, None)[1:])
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        columns: list[Any] | None = self.dataset.columns(indices)
+        return columns
+
+
+class TwoImages(Ingredients):
+    """Of a `PairDataset`."""
+
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [side for side in (self.dataset.inputs, self.dataset.targets) if side is not None]
+
+    def load(self, index: int) -> list[Any]:
+        return list(self.dataset.load(index))
+
+    def leading(self, transformed: Any) -> tuple[Any, ...]:
+        return tuple(transformed)
+
+    def fields(self, index: int) -> tuple[Any, ...]:
+        return tuple(self.dataset.item(index, (None, None))[2:])
 
 
 def checked_transform(name: str, transform: Transform | None) -> Transform | None:

@@ -35,6 +35,8 @@ class ImageFolder(ImageDataset):
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
     """
 
+    files: ImageFiles
+
     def __init__(
         self,
         root: str | os.PathLike[str],

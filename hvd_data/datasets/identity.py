@@ -7,7 +7,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import DatasetFolder
 
-from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
 from hvd_data.datasets.subsets import layers, resolve_subsets
 
 _LONGEST_RANGE_LISTED = 1 << 24
@@ -20,9 +20,9 @@ def fingerprint(dataset: Any) -> str | None:
         return _digest(f"subset of {fingerprint(whole)}".encode() + _chosen(subsets))
     if isinstance(whole, ConcatDataset):
         return _joined([fingerprint(part) for part in whole.datasets])
-    if _is_views(whole):
+    if isinstance(whole, DatasetWrapper):
         return fingerprint(whole.dataset)
-    if isinstance(whole, ImageDataset | PairDataset):
+    if isinstance(whole, OwnDataset):
         return whole.fingerprint
     # A class that gives a split its own transform is the split.
     held = [value for value in getattr(whole, "__dict__", {}).values() if isinstance(value, Subset)]
@@ -35,9 +35,9 @@ def files_fingerprint(dataset: Any) -> str | None:
     digest: str | None = None
     if isinstance(whole, ConcatDataset):
         digest = _joined([files_fingerprint(part) for part in whole.datasets])
-    elif _is_views(whole):
+    elif isinstance(whole, DatasetWrapper):
         digest = files_fingerprint(whole.dataset)
-    elif isinstance(whole, ImageDataset | PairDataset):
+    elif isinstance(whole, OwnDataset):
         digest = whole.fingerprint
     for subset in reversed(subsets):
         digest = digest and _digest(digest.encode() + np.asarray(subset.indices, "<i8").tobytes())
@@ -56,7 +56,7 @@ def sample_path(dataset: Any, index: int) -> str | None:
             return sample_path(dataset.datasets[part], index - before)
         if isinstance(dataset, DatasetFolder):
             return str(dataset.samples[index][0])
-        if isinstance(dataset, ImageDataset | PairDataset) or _is_views(dataset):
+        if isinstance(dataset, OwnDataset):
             path: str | None = dataset.sample_path(index)
             return path
     except (IndexError, TypeError, ValueError):
@@ -75,12 +75,6 @@ def _chosen(subsets: list[Subset[Any]]) -> bytes:
     except (TypeError, ValueError, IndexError):  # keys, for a dataset that is a mapping
         return repr([key for s in subsets for key in s.indices if isinstance(key, str)]).encode()
     return np.append(np.asarray(indices), count).astype("<i8").tobytes()
-
-
-def _is_views(dataset: Any) -> bool:
-    from hvd_data.datasets.views import FlatViews  # which imports this module
-
-    return isinstance(dataset, FlatViews)
 
 
 def _joined(parts: list[str | None]) -> str | None:

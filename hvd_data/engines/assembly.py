@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, default_collate
 
@@ -10,35 +11,40 @@ from hvd_data.engines.contract import Delivery, Task
 from hvd_data.engines.reading import Reading, SampleReader
 from hvd_data.engines.threads import Job
 from hvd_data.engines.workers import unchanged
-from hvd_data.native.program import images_in, skip_draws
+from hvd_data.native.program import images_in
 from hvd_data.order.keys import generator_seeds
 from hvd_data.samplers.seeding import generators_kept, set_seeds
 
 
-def assemble(reader: SampleReader, task: Task, job: Job) -> Delivery:
-    columns = job.origin.columns(job.indices)
-    if columns is not None and not job.declined and not job.apart:
-        return Delivery([*_image_columns(job), *columns])
+def assemble(reader: SampleReader, task: Task, jobs: Sequence[Job]) -> Delivery:
+    """The jobs share their outputs, and between them have every row."""
+    all_fit = not any(job.other_sized for job in jobs)
+    is_plain = all_fit and not any(job.declined or job.ingredients.draws for job in jobs)
+    if is_plain and (columns := _columns(jobs)) is not None:
+        return Delivery([*_image_columns(jobs[0]), *columns])
 
     seeds = generator_seeds(task.keys).tolist()
+    places = {
+        row: (job, slot) for job in jobs for slot, row in enumerate(job.request.rows.tolist())
+    }
     fields: dict[int, tuple[Any, ...]] = {}
     readings: dict[int, Reading] = {}
     with generators_kept():
-        for slot, row in enumerate(seeds):
-            found = _other_fields(job, slot, row if columns is None else None)
+        for row, own_seeds in enumerate(seeds):
+            found = _fields(*places[row], own_seeds)
             if found is None:
-                readings[slot] = reader.read_slot(task, slot, row)
+                readings[row] = reader.read_slot(task, row, own_seeds)
             else:
-                fields[slot] = found
-    errors = {slot: reading.errors for slot, reading in readings.items() if reading.errors}
-    if not job.apart and _move_into_batch(job, readings, fields):
-        others = default_collate([fields[slot] for slot in range(len(seeds))])
-        return Delivery([*_image_columns(job), *others], errors)
+                fields[row] = found
+    errors = {row: reading.errors for row, reading in readings.items() if reading.errors}
+    if all_fit and _move_into_batch(jobs[0], readings, fields):
+        others = default_collate([fields[row] for row in range(len(seeds))])
+        return Delivery([*_image_columns(jobs[0]), *others], errors)
 
     samples: list[Any] = []
-    for slot in range(len(seeds)):
+    for row in range(len(seeds)):
         samples += (
-            readings[slot].samples if slot in readings else [_sample(job, slot, fields[slot])]
+            readings[row].samples if row in readings else [_sample(*places[row], fields[row])]
         )
     return Delivery(default_collate(samples) if samples else None, errors)
 
@@ -60,18 +66,37 @@ def pinned(delivery: Delivery) -> Delivery:
 
 
 def _image_columns(job: Job) -> tuple[Any, ...]:
-    return job.origin.image_fields(job.request.program.collated(list(job.request.outputs)))
+    return job.ingredients.leading(job.request.program.layout.collated(list(job.request.outputs)))
 
 
-def _other_fields(job: Job, slot: int, seeds: Sequence[int] | None) -> tuple[Any, ...] | None:
-    """None leaves the sample to the general path. `seeds` are for the user's `target_transform`."""
+def _columns(jobs: Sequence[Job]) -> list[Any] | None:
+    """The collated fields; None where they must be collated sample by sample."""
+    first, *others = parts = [job.ingredients.columns(job.indices) for job in jobs]
+    if not others:
+        return first
+    kinds = [
+        [(one.dtype, one.shape[1:]) if type(one) is torch.Tensor else None for one in part or ()]
+        for part in parts
+    ]
+    if (
+        any(part is None for part in parts)
+        or None in kinds[0]
+        or kinds.count(kinds[0]) < len(kinds)
+    ):
+        return None
+    order = torch.from_numpy(np.argsort(np.concatenate([job.request.rows for job in jobs])))
+    return [torch.cat(pieces)[order] for pieces in zip(*filter(None, parts), strict=True)]
+
+
+def _fields(job: Job, slot: int, seeds: Sequence[int]) -> tuple[Any, ...] | None:
+    """None leaves the sample to the general path."""
     if slot in job.declined:
         return None
-    if seeds is not None:
+    if job.request.states is not None:  # the user's `target_transform` draws after the transform
         set_seeds(seeds)
-        skip_draws(int(job.request.draws[slot]))
+        job.request.states.give(slot)
     try:
-        return job.origin.other_fields(int(job.indices[slot]))
+        return job.ingredients.fields(int(job.indices[slot]))
     except Exception:
         return None
 
@@ -79,25 +104,26 @@ def _other_fields(job: Job, slot: int, seeds: Sequence[int] | None) -> tuple[Any
 def _move_into_batch(
     job: Job, readings: dict[int, Reading], fields: dict[int, tuple[Any, ...]]
 ) -> bool:
-    """Put the samples that Python read into their slots, if all of them fit."""
+    """Put the samples that Python read into their rows, if all of them fit."""
     outputs = job.request.outputs
     if not outputs or not all(reading.samples for reading in readings.values()):
         return False
     image_fields = len(_image_columns(job))
-    for slot, reading in readings.items():
+    for row, reading in readings.items():
         (sample,) = reading.samples
         images = list(images_in(sample[:image_fields]))
         if [image.shape for image in images] != [output.shape[1:] for output in outputs]:
             return False
         for output, image in zip(outputs, images, strict=True):
-            output[slot] = image
-        fields[slot] = tuple(sample[image_fields:])
+            output[row] = image
+        fields[row] = tuple(sample[image_fields:])
     return True
 
 
-def _sample(job: Job, slot: int, other_fields: tuple[Any, ...]) -> tuple[Any, ...]:
-    if (apart := job.apart.get(slot)) is not None:
-        result = job.request.program.result(apart.outputs, apart.source)
+def _sample(job: Job, slot: int, fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    request = job.request
+    if (alone := job.other_sized.get(slot)) is not None:
+        result = request.program.result(alone.outputs, alone.source)
     else:
-        result = job.request.program.result([output[slot] for output in job.request.outputs])
-    return (*job.origin.image_fields(result), *other_fields)
+        result = request.program.result([one[int(request.rows[slot])] for one in request.outputs])
+    return (*job.ingredients.leading(result), *fields)

@@ -1,44 +1,96 @@
 """What the core can do for a dataset, as it stands now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import torch
+from torch.utils.data import Subset
 
-from hvd_data.compiler.pipelines import Pipeline
-from hvd_data.compiler.self_check import self_check
-from hvd_data.compiler.translations import Unrecognised
-from hvd_data.engines.datasets import find_origin
-from hvd_data.engines.origins import Origin
+from hvd_data.compiler.calls import Caller
+from hvd_data.compiler.obstacles import Unrecognised
+from hvd_data.compiler.pipelines import Obstacle, Pipeline, recognise
+from hvd_data.compiler.self_check import SelfChecks
+from hvd_data.compiler.stages import Stages
+from hvd_data.compiler.steps import Wrapper
+from hvd_data.datasets.composition import ingredients_of, innermost_datasets
+from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
 from hvd_data.native.program import Shape
 
 
 @dataclass(frozen=True)
+class Hindrance:
+    reason: str
+    cure: str = ""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One innermost dataset. It has a pipeline if the core can do all of its transform."""
+
+    ingredients: Ingredients
+    pipeline: Pipeline | None
+    shapes: list[Shape] | None = None  # of the outputs, where they seem not to depend on the image
+    plan: tuple[tuple[bool, str], ...] = ()  # whether each step is native, and its name
+
+
+@dataclass
 class Recognition:
-    origin: Origin
-    pipeline: Pipeline
-    shapes: list[Shape] | None  # of the outputs, where they seem not to depend on the image
+    parts: dict[int, Part] = field(default_factory=dict)  # by the id of their dataset
+    hindrance: Hindrance | None = None  # the first thing that the core cannot do
+
+    @property
+    def plan(self) -> list[tuple[bool, str]]:
+        return [step for part in self.parts.values() for step in part.plan]
 
 
-class Recogniser:
-    """Cheap to ask again: it repeats the self-check only for a program that has changed."""
+def recognise_dataset(dataset: Any, checks: SelfChecks) -> Recognition:
+    if (problem := core.problem()) is not None:
+        return Recognition(hindrance=Hindrance(problem))
+    recognition = Recognition()
+    known: dict[Any, tuple[Part, Hindrance | None]] = {}  # many parts may share a transform
+    for inner in innermost_datasets(dataset):
+        ingredients = ingredients_of(inner)
+        if isinstance(ingredients, str):
+            hindrance: Hindrance | None = Hindrance(ingredients, _cure_for_dataset(inner))
+        else:
+            case = id(ingredients.transform), len(ingredients.sources), ingredients.mask_dtype
+            if case not in known:
+                known[case] = _recognise_part(ingredients, checks)
+            part, hindrance = known[case]
+            if any(is_native for is_native, _ in part.plan):
+                recognition.parts[id(inner)] = replace(part, ingredients=ingredients)
+        recognition.hindrance = recognition.hindrance or hindrance
+    return recognition
 
-    def __init__(self) -> None:
-        self._checked: tuple[Any, list[Shape] | None] | None = None
 
-    def recognise(self, dataset: Any) -> Recognition | str:
-        """A string says what is in the way."""
-        if (problem := core.problem()) is not None:
-            return problem
-        try:
-            origin = find_origin(dataset)
-            pipeline = origin.pipeline()
-            # torch's defaults decide how, and from which generator, the transforms draw.
-            blank = torch.empty(0)
-            case = pipeline.program, blank.dtype, blank.device
-            if self._checked is None or self._checked[0] != case:
-                self._checked = case, self_check(pipeline)
-        except Unrecognised as obstacle:
-            return str(obstacle)
-        return Recognition(origin, pipeline, self._checked[1])
+def _recognise_part(ingredients: Ingredients, checks: SelfChecks) -> tuple[Part, Hindrance | None]:
+    transform, sources = ingredients.transform, len(ingredients.sources)
+    has_mask = ingredients.mask_dtype is not None
+    try:
+        pipeline = recognise(transform, sources, ingredients.mask_dtype)
+        plan = tuple((True, name) for name in pipeline.names)
+        return Part(ingredients, pipeline, checks.shapes_of(pipeline), plan), None
+    except Unrecognised as reason:
+        hindrance = Hindrance(str(reason), reason.cure if isinstance(reason, Obstacle) else "")
+    if transform is None or (sources > 1 and not has_mask):
+        return Part(ingredients, None), hindrance
+    plan = tuple(Stages(transform, Caller(), checks).plan(with_companions=has_mask))
+    return Part(ingredients, None, None, plan), hindrance
+
+
+def _cure_for_dataset(dataset: Any) -> str:
+    held = list(getattr(dataset, "__dict__", {}).values())
+    if any(isinstance(value, Wrapper) for value in held):
+        return "Its compiled transform runs natively in the workers."
+    if any(isinstance(value, Subset) for value in held):
+        return (
+            "If it gives a split a transform of its own, write train, val = "
+            "hvd_data.split(dataset, [0.9, 0.1], transforms=[augment, plain])."
+        )
+    if not any(callable(value) for value in held) and not hasattr(dataset, "with_transform"):
+        return ""
+    return (
+        "If it reads images, write fast = hvd_data.transforms.compile(transform) and call "
+        'fast(path) in place of transform(Image.open(path).convert("RGB")), or replace it with '
+        "hvd_data.ImageList(paths, targets, transform)."
+    )

@@ -5,44 +5,66 @@ batch to batch. One comes out only for a sample that needs Python, such as a fil
 """
 
 import ctypes
+import itertools
 import os
 import threading
 import time
 import weakref
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
 
+import numpy as np
 from PIL import Image
 
-from hvd_data.engines.origins import Origin
+from hvd_data.datasets.ingredients import Ingredients
+from hvd_data.engines.deadline import Deadline
 from hvd_data.native import core
 from hvd_data.native.core import Status
-from hvd_data.native.request import Renderer, Rendering, Request, given_pixels
+from hvd_data.native.inputs import Inputs, decoded
+from hvd_data.native.request import Renderer, Rendering, Request
 from hvd_data.order.keys import Indices
 
-_WAKE_MILLISECONDS = 50  # how soon a waiting loop notices Ctrl-C
 _JOIN_SECONDS = 2
 
 
 class Job:
-    """A request, and what became of the slots that its outputs do not hold."""
+    """A request for samples of one dataset, and what became of those that its rows do not hold."""
 
-    def __init__(self, request: Request, origin: Origin, indices: Indices) -> None:
-        self.request, self.origin, self.indices = request, origin, indices
-        self.apart: dict[int, Rendering] = {}  # of another size
+    def __init__(self, request: Request, ingredients: Ingredients, indices: Indices) -> None:
+        self.request, self.ingredients, self.indices = request, ingredients, indices
+        self.other_sized: dict[int, Rendering] = {}  # by slot
         self.declined: set[int] = set()
+        self.inputs: Sequence[Inputs] = ()
+        self.is_queued = threading.Event()  # or its bytes have failed to arrive
+        self.failure: BaseException | None = None
+        self.is_abandoned = False
 
     def rescue(self, renderer: Renderer, slot: int, status: Rendering | int) -> None:
         try:
             if status == Status.OTHER_SIZE:
                 status = renderer.render(self.request, slot)
             if status == Status.NEEDS_PIXELS:
-                images = self.origin.pixels(int(self.indices[slot]))
-                status = renderer.render(self.request, slot, given_pixels(images))
+                images = self.ingredients.load(int(self.indices[slot]))
+                given = [decoded(image) for image in images if image is not None]
+                status = renderer.render(self.request, slot, given)
         except BaseException:  # the general path will meet it too, and knows what to do
             status = Status.DECLINED
         if not isinstance(status, Rendering):
             self.declined.add(slot)
         elif not status.in_batch:
-            self.apart[slot] = status
+            self.other_sized[slot] = status
+
+    def forget_exceptions(self) -> None:
+        """Before it runs again: then only the rows whose inputs have not changed are kept."""
+        self.request.stamps[[*self.other_sized, *self.declined]] = 0
+        self.other_sized, self.declined, self.failure = {}, set(), None
+        self.is_queued.clear()
+
+    def being_read(self) -> list[str]:
+        slots = np.flatnonzero(self.request.busy) if self.is_queued.is_set() else [0]
+        sources = self.ingredients.sources
+        return [source.path(int(self.indices[slot])) for slot in slots for source in sources]
 
 
 class _Queue:
@@ -52,6 +74,7 @@ class _Queue:
         self.core = core.library()
         self.address = core.owned_by(self, self.core.hvd_queue_new(), self.core.hvd_queue_free)
         self.jobs: dict[int, Job] = {}
+        self.lock = threading.Lock()
 
     def serve(self, renderer: Renderer) -> None:
         request, slot = ctypes.c_ssize_t(), ctypes.c_int64()
@@ -60,7 +83,38 @@ class _Queue:
             status := self.core.hvd_work(self.address, renderer.address, *found)
         ) != Status.STOPPED:
             self.jobs[request.value].rescue(renderer, slot.value, status)
-            self.core.hvd_finish(self.address, request.value)
+            self.core.hvd_finish(self.address, request.value, slot.value)
+
+    def add_when_fetched(self, job: Job, is_urgent: bool) -> None:
+        located = (inputs.located for inputs in job.inputs)
+        coming = next((one for one in located if isinstance(one, Future) and not one.done()), None)
+        if coming is not None:
+            # Weakly, since the future outlives this call and holds on to its callbacks.
+            coming.add_done_callback(partial(self._go_on, weakref.ref(job), is_urgent))
+            return
+        try:
+            job.request.read_from(job.inputs)
+        except BaseException as error:
+            job.failure = error
+        with self.lock:
+            # Nobody waits for a job that was abandoned, or lost to an interrupt.
+            for earlier in list(self.jobs.values()):
+                self.has_ended(earlier)
+            if job.failure is None and not job.is_abandoned:
+                self.jobs[job.request.address] = job
+                self.core.hvd_submit(self.address, job.request.address, is_urgent)
+        job.is_queued.set()
+
+    def _go_on(self, waiting: weakref.ref[Job], is_urgent: bool, _: object) -> None:
+        if (job := waiting()) is not None:
+            self.add_when_fetched(job, is_urgent)
+
+    def has_ended(self, job: Job, seconds: float = 0) -> bool:
+        """Lets go of the job if it has."""
+        if not self.core.hvd_wait(self.address, job.request.address, int(seconds * 1000)):
+            return False
+        self.jobs.pop(job.request.address, None)
+        return True
 
 
 class Threads:
@@ -70,53 +124,61 @@ class Threads:
         Image.init()  # or a fork could catch a thread halfway through an import
         self._pid = os.getpid()
         self._queue = _Queue()
-        self._submitting = threading.Lock()
-        threads: list[threading.Thread] = []
-        weakref.finalize(self, _stop, self._pid, self._queue, threads)
-        for number in range(count):
-            name = f"hvd_data-{number}"
-            thread = threading.Thread(
-                target=self._queue.serve, args=(Renderer(),), name=name, daemon=True
-            )
-            thread.start()
-            threads.append(thread)
+        self._threads: list[threading.Thread] = []
+        self._numbers = itertools.count()
+        self._stand_ins = 0
+        weakref.finalize(self, _stop, self._pid, self._queue, self._threads)
+        for _ in range(count):
+            self._start_one()
 
     @property
     def are_here(self) -> bool:
         """False in a fork."""
         return os.getpid() == self._pid
 
-    def submit(self, job: Job) -> None:
-        with self._submitting:
-            # Nobody waits for a job that was abandoned, or lost to an interrupt.
-            for oldest in list(self._queue.jobs.values()):
-                if not self._has_ended(oldest, 0):
-                    break
-            self._queue.jobs[job.request.address] = job
-            self._queue.core.hvd_submit(self._queue.address, job.request.address)
+    def submit(self, job: Job, inputs: Sequence[Inputs], is_urgent: bool = False) -> None:
+        job.inputs = inputs
+        self._queue.add_when_fetched(job, is_urgent)
 
-    def wait(self, job: Job, timeout: float) -> None:
-        """A timeout of 0 is none."""
+    def wait(self, job: Job, deadline: Deadline) -> None:
         if not self.are_here:
             raise RuntimeError("A pass cannot go on in a forked process: call iter(loader) there.")
-        started = time.monotonic()
-        while not self._has_ended(job, _WAKE_MILLISECONDS):
-            if timeout and time.monotonic() - started > timeout:
-                raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+        while not (job.is_queued.wait(deadline.TICK) and self._queue.has_ended(job, deadline.TICK)):
+            self._replace_stuck_threads()
+            deadline.check(lambda: job.being_read() or self._being_read())
+        if self._stand_ins:
+            self._replace_stuck_threads()
+        if job.failure is not None:
+            raise job.failure
 
     def abandon(self, job: Job) -> None:
         """Returns at once, even if a thread is stuck on one of the job's files."""
         if self.are_here:
-            self._queue.core.hvd_cancel(self._queue.address, job.request.address)
-            self._has_ended(job, 0)
+            with self._queue.lock:
+                job.is_abandoned = True
+                self._queue.core.hvd_cancel(self._queue.address, job.request.address)
+                self._queue.has_ended(job)
 
-    def _has_ended(self, job: Job, milliseconds: int) -> bool:
-        """Lets go of the job if it has."""
-        address = job.request.address
-        if not self._queue.core.hvd_wait(self._queue.address, address, milliseconds):
-            return False
-        self._queue.jobs.pop(address, None)
-        return True
+    def _being_read(self) -> list[str]:
+        return [name for job in list(self._queue.jobs.values()) for name in job.being_read()]
+
+    def _replace_stuck_threads(self) -> None:
+        """One stands in for each thread that is still at an abandoned job, until that is back."""
+        jobs = list(self._queue.jobs.values())
+        stuck = sum(int(job.request.busy.sum()) for job in jobs if job.is_abandoned)
+        for _ in range(stuck - self._stand_ins):
+            self._start_one()
+        for _ in range(self._stand_ins - stuck):
+            self._queue.core.hvd_dismiss_one(self._queue.address)
+        self._stand_ins = stuck
+
+    def _start_one(self) -> None:
+        name = f"hvd_data-{next(self._numbers)}"
+        thread = threading.Thread(
+            target=self._queue.serve, args=(Renderer(),), name=name, daemon=True
+        )
+        thread.start()
+        self._threads[:] = [*filter(threading.Thread.is_alive, self._threads), thread]
 
 
 def _stop(pid: int, queue: _Queue, threads: list[threading.Thread]) -> None:

@@ -1,18 +1,20 @@
 """Decoded pixels, kept once per host for all of a job's ranks and workers."""
 
+import errno
 import hashlib
 import os
 import re
 import sys
-import time
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from PIL import Image
 
-from hvd_data.images.cache_table import FileKey, Table
+from hvd_data.images.cache_table import Table
+from hvd_data.native.inputs import Turning
 from hvd_data.runtime.shared_memory import SharedMemory
+from hvd_data.storage.source import Version
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _SMALLEST_BUDGET = 4096
@@ -51,20 +53,6 @@ def parse_budget(budget: str | int) -> int:
     return size
 
 
-def file_key(path: str, exif: bool) -> FileKey | None:
-    """What identifies a file's content, or None if nothing does (as in native/src/io/file.cpp)."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    # A second change within one tick of the file system's clock would leave no trace.
-    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    if abs(time.time_ns() - status.st_ctime_ns) < tick:
-        return None
-    parts = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return tuple(part % 2**64 for part in (*parts, exif))
-
-
 class PixelCache:
     """At most `budget` bytes. Images are kept as they come until it is full, and never evicted."""
 
@@ -73,7 +61,15 @@ class PixelCache:
         self._scope = scope
         owner = (Table.LAYOUT, os.geteuid(), os.uname().nodename, budget, scope)
         name = "hvd-data-cache-" + hashlib.sha256(ascii(owner).encode()).hexdigest()[:24]
-        self.memory = SharedMemory(name, budget, holder)
+        try:
+            self.memory = SharedMemory(name, budget, holder)
+        except OSError as error:
+            if error.errno != errno.ENOMEM:
+                raise
+            raise MemoryError(
+                f"There is too little memory for a cache= of {budget:,} bytes. Give a smaller "
+                "size, or raise this process's limit (`ulimit -v`)."
+            ) from error
         self._table = Table(self.memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -83,14 +79,20 @@ class PixelCache:
     def used_bytes(self) -> int:
         return self._table.used_bytes
 
-    def load(self, path: str, exif: bool, decode: Callable[[], Image.Image]) -> Image.Image:
-        """The RGB image of `path`, from memory, or else from `decode()`."""
-        key = file_key(path, exif)
-        if key is None:
+    def load(
+        self,
+        version: Callable[[], Version | None],
+        turning: Turning,
+        decode: Callable[[], Image.Image],
+    ) -> Image.Image:
+        """The RGB image of the bytes that `version()` stands for, or else that of `decode()`."""
+        before = version()
+        if before is None:
             return decode()
+        key = (*before, get_args(Turning).index(turning))  # as in native/src/io/file.cpp
         image = self._table.find(key)
         if image is None:
             image = decode()
-            if file_key(path, exif) == key:
+            if version() == before:
                 self._table.add(key, image)
         return image

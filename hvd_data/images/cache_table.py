@@ -19,17 +19,17 @@ from PIL import Image
 
 from hvd_data.runtime.shared_memory import SharedMemory
 
-FileKey = tuple[int, ...]  # device, inode, size, mtime, ctime, exif
+FileKey = tuple[int, ...]  # a source's Version, and how its bytes were decoded
 
 _WORD = struct.Struct("=Q")
-_HEADER = struct.Struct("=6QIIQ")  # key, height, width, ready
+_HEADER = struct.Struct("=6QIIQ")  # key, height, width, ready: a test holds it to `CacheEntry`
 _LINE = 64
 _PROBES = 64
 _LOCK_ATTEMPTS = 200
 
 
 class Table:
-    LAYOUT = 1
+    LAYOUT = 2
 
     def __init__(self, memory: SharedMemory) -> None:
         self._memory = memory
@@ -75,7 +75,7 @@ class Table:
 
     def _locate(self, key: FileKey) -> tuple[int, int]:
         """Offsets of the key's slot (0 if there is no room) and entry (0 if there is none)."""
-        start = ((key[1] + key[4]) * 0x9E3779B97F4A7C15 % 2**64) >> 16
+        start = ((key[1] + key[2] + key[4]) * 0x9E3779B97F4A7C15 % 2**64) >> 16
         for probe in range(_PROBES):
             slot = _LINE + (start + probe) % self._slots * _WORD.size
             entry = self._word(slot)

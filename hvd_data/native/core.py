@@ -1,4 +1,4 @@
-"""Loading the compiled core. The structures mirror native/src/interface.h. Needs no torch."""
+"""Loading the compiled core. Needs no torch."""
 
 import contextlib
 import ctypes
@@ -6,11 +6,13 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
-INTERFACE_VERSION = 4
+from hvd_data.native.declarations import Declarations
+
+INTERFACE_VERSION = 5
 LIBRARY_PATH = Path(__file__).parent / "libcore.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "
@@ -26,55 +28,9 @@ class Status(IntEnum):
     STOPPED = 4
 
 
-class COp(ctypes.Structure):
-    _fields_ = (("code", c_int64), ("table", c_char_p), ("arguments", c_double * 12))
-
-
-class CFileList(ctypes.Structure):
-    _fields_ = (
-        ("root", c_char_p),
-        ("names", c_void_p),
-        ("offsets", c_void_p),
-        ("indices", c_void_p),
-        ("exif", c_int64),
-        ("max_pixels", c_int64),
-        ("cache", c_void_p),
-        ("cache_size", c_int64),
-        ("cache_descriptor", c_int64),
-    )
-
-
-class CShape(ctypes.Structure):
-    _fields_ = (("height", c_int64), ("width", c_int64))
-
-
-class CGivenPixels(ctypes.Structure):
-    _fields_ = (("data", c_char_p), ("shape", CShape))
-
-
-class COutput(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("slot_bytes", c_int64), ("shape", CShape))
-
-
-class CRequest(ctypes.Structure):
-    _fields_ = (
-        ("ops", POINTER(COp)),
-        ("op_count", c_int64),
-        ("files", CFileList * 2),
-        ("source_count", c_int64),
-        ("seeds", c_void_p),
-        ("stamps", c_void_p),
-        ("draws", c_void_p),
-        ("first_draw", c_int64),
-        ("count", c_int64),
-        ("outputs", POINTER(COutput)),
-        ("output_count", c_int64),
-        ("started", c_int64),
-        ("unfinished", c_int64),
-    )
-
-
 _SIGNATURES = {
+    "hvd_program_declarations": (c_char_p, ()),
+    "hvd_request_declarations": (c_char_p, ()),
     "hvd_has_libjpeg": (c_int, ()),
     "hvd_use_libjpeg": (None, (c_void_p,)),
     "hvd_uses_vectors": (c_int, ()),
@@ -83,14 +39,14 @@ _SIGNATURES = {
     "hvd_renderer_free": (None, (c_void_p,)),
     "hvd_prepare": (c_int, (c_void_p, c_void_p, c_int64, c_void_p, c_void_p)),
     "hvd_render": (c_int, (c_void_p, c_void_p)),
-    "hvd_is_fresh": (c_int, (c_void_p,)),
     "hvd_queue_new": (c_void_p, ()),
     "hvd_queue_free": (None, (c_void_p,)),
-    "hvd_submit": (None, (c_void_p, c_void_p)),
+    "hvd_submit": (None, (c_void_p, c_void_p, c_bool)),
     "hvd_work": (c_int, (c_void_p, c_void_p, c_void_p, c_void_p)),
-    "hvd_finish": (None, (c_void_p, c_void_p)),
+    "hvd_finish": (None, (c_void_p, c_void_p, c_int64)),
     "hvd_wait": (c_int, (c_void_p, c_void_p, c_int)),
     "hvd_cancel": (None, (c_void_p, c_void_p)),
+    "hvd_dismiss_one": (None, (c_void_p,)),
     "hvd_stop": (None, (c_void_p,)),
 }
 
@@ -125,6 +81,12 @@ def library() -> ctypes.CDLL:
     if isinstance(loaded, str):
         raise RuntimeError(loaded)
     return loaded
+
+
+@functools.cache
+def declarations() -> Declarations:
+    text: bytes = library().hvd_program_declarations() + library().hvd_request_declarations()
+    return Declarations(text.decode())
 
 
 def features() -> str:

@@ -12,6 +12,14 @@ import torch
 
 _SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
 
+Sizes = tuple[int, ...]
+
+
+def plain_tensor(
+    shape: Sizes, strides: Sizes, dtype: torch.dtype, pinned: bool = False
+) -> torch.Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu", pin_memory=pinned)
+
 
 class BatchMemory:
     """A block comes back only when nothing refers to its tensor's storage any more."""
@@ -23,18 +31,17 @@ class BatchMemory:
 
     # A batch begun during an evaluation may be delivered to a training pass.
     @torch.inference_mode(False)
-    def tensor(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    def tensor(self, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize
         if self._pinned or size < _SMALLEST_BLOCK:
             # torch's allocator of pinned memory reuses it too, once copies from it have ended.
-            return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=self._pinned)
+            return plain_tensor(shape, strides, dtype, self._pinned)
         block = self._block(size)
         lease = np.frombuffer(block, np.uint8, size)
         weakref.finalize(lease, self._returned.append, block).atexit = False
         storage: Any = torch.from_numpy(lease).untyped_storage()
         # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.
         storage.hvd_data_lease = lease
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
     def trim(self, most_blocks: int) -> None:

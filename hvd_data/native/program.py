@@ -1,8 +1,8 @@
-"""A recognised transform as data, in the terms of native/src/interface.h."""
+"""A recognised transform: its views for the core, and how their outputs make up its result."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,122 +10,125 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
-from hvd_data.native.core import COp
+from hvd_data.native.numbers import Number
+from hvd_data.native.ops import Lowered, Op, Struct, parts_of, struct
 
 Shape = tuple[int, int]  # height, width
+Allocate = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], torch.Tensor]
 
-
-class Code(IntEnum):
-    VIEW = 0
-    MAYBE = 1
-    RESIZE = 2
-    RESIZE_SHORT = 3
-    RESIZED_CROP = 4
-    CENTER_CROP = 5
-    RANDOM_CROP = 6
-    FLIP_COLUMNS = 7
-    FLIP_ROWS = 8
-    JITTER = 9
-    GREY = 10
-    KERNEL_BLUR = 11
-    BOX_BLUR = 12
-    SOLARIZE = 13
-    EQUALIZE = 14
-    PAD_TO_MULTIPLE = 15
-    LOOK_UP = 16
-    DEBLUR = 17
-
-
-class CropDraws(IntEnum):
-    BOTH_UNLESS_EXACT = 0
-    EACH_UNLESS_EXACT = 1
-    ALWAYS = 2
-
-
-FILTERS = ("bilinear", "bicubic", "lanczos")
-MAY_RESIZE_DOWN_FIRST = 4
-PADDINGS = ("constant", "edge", "reflect", "symmetric")
-
-
-class Op(NamedTuple):
-    code: Code
-    arguments: tuple[float | None, ...] = ()  # None reaches the core as NaN
-    table: bytes | None = None
+LIBRARIES = ("python", "numpy", "torch")
 
 
 class Form(NamedTuple):
     """The type of one output."""
 
-    kind: type[Any]  # a Pillow image, a tensor, or torchvision's Image
+    kind: type[Any]  # a Pillow image, a tensor, or torchvision's Image or Mask
     dtype: torch.dtype
     grey_level: float = 1  # the largest change that one step of a byte makes
+    channels: int | None = 3  # a mask has no such axis
+    channels_last: bool = False
 
-    def of(self, planes: torch.Tensor) -> Any:
-        """(3, h, w) -> what the transform would have given"""
+    def empty(self, allocate: Allocate, shape: Shape, *batch: int) -> torch.Tensor:
+        """(*batch, channels, h, w)"""
+        height, width = shape
+        sizes: tuple[int, ...] = shape
+        strides: tuple[int, ...] = (width, 1)
+        if (channels := self.channels) is not None:
+            sizes = (channels, *shape)
+            planar = (height * width, width, 1)
+            strides = (1, width * channels, channels) if self.channels_last else planar
+        return allocate((*batch, *sizes), (math.prod(sizes),) * len(batch) + strides, self.dtype)
+
+    def of(self, output: torch.Tensor) -> Any:
+        """What the transform would have given."""
         if self.kind is Image.Image:
-            return Image.merge("RGB", [Image.fromarray(plane) for plane in planes.numpy()])
-        return tv_tensors.Image(planes) if self.kind is tv_tensors.Image else planes
+            _, height, width = output.shape
+            pixels: Any = output.permute(1, 2, 0).numpy()
+            return Image.frombytes("RGB" if self.channels == 3 else "L", (width, height), pixels)
+        return output if self.kind is torch.Tensor else output.as_subclass(self.kind)
 
 
-class Layout(Enum):
-    """How a transform's result holds the outputs."""
+PILLOW = Form(Image.Image, torch.uint8, channels_last=True)
 
-    ONE = auto()
-    VIEWS = auto()  # a list
-    PAIR = auto()  # a tuple
-    DEBLUR = auto()  # (blur, sharp or False, pad_width)
-    DEBLUR_PYRAMID = auto()  # the same, with a list of levels for each image
+
+def form_of(image: Any) -> Form | None:
+    """None for anything that the core cannot take as its input."""
+    if isinstance(image, Image.Image):
+        return PILLOW if image.mode == "RGB" and image.width and image.height else None
+    if type(image) not in (torch.Tensor, tv_tensors.Image) or image.dtype != torch.uint8:
+        return None
+    fits = image.is_cpu and image.ndim == 3 and len(image) == 3 and image.numel()
+    return Form(type(image), torch.uint8) if fits else None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a transform's result holds the outputs: by default, it is the only one."""
+
+    container: type[Any] | None = None
+
+    @property
+    def is_collatable(self) -> bool:
+        """False where a result holds more than its pixels tell."""
+        return True
+
+    def result(self, images: list[Any], source: Shape) -> Any:
+        return images[0] if self.container is None else self.container(images)
+
+    def collated(self, outputs: list[torch.Tensor]) -> Any:
+        """What `default_collate` makes of a batch's results."""
+        return self.result(outputs, (0, 0))
+
+
+def view(ops: Sequence[Op], ending: Struct, source: int = 0) -> Struct:
+    """A second source gets the draws of the first."""
+    return struct(source=source, repeats_draws=source > 0, ops=ops, ending=ending)
 
 
 @dataclass(frozen=True)
 class Program:
-    ops: tuple[Op, ...]
-    forms: tuple[Form, ...]
+    views: tuple[Struct, ...]
+    forms: tuple[Form, ...]  # of the outputs
     layout: Layout
-    sources: int = 1
-
-    @cached_property
-    def c_ops(self) -> Any:
-        ops = (COp * len(self.ops))()
-        for to, op in zip(ops, self.ops, strict=True):
-            to.code, to.table = op.code, op.table
-            for number, argument in enumerate(op.arguments):
-                to.arguments[number] = float("nan") if argument is None else argument
-        return ops
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.ops, self.forms, self.layout, self.sources)
+        return Program, (self.views, self.forms, self.layout)
 
     @cached_property
-    def reports_padding(self) -> bool:
-        """Whether a result holds more than its pixels tell."""
-        return any(op.code == Code.PAD_TO_MULTIPLE for op in self.ops)
+    def lowered(self) -> Lowered:
+        return Lowered("ViewProgram", self.views)
+
+    @cached_property
+    def sources(self) -> int:
+        return 1 + int(max(one["source"] for one in self.views))
+
+    @cached_property
+    def draws_from(self) -> tuple[bool, ...]:
+        """For each of `LIBRARIES`."""
+        used = {"torch"} | {
+            part.formula.partition("_")[0]
+            if isinstance(part, Number)
+            else dict(part.arguments.fields).get("library")
+            for part in parts_of(self.views)
+        }
+        return tuple(library in used for library in LIBRARIES)
 
     def result(self, outputs: Sequence[torch.Tensor], source: Shape = (0, 0)) -> Any:
-        """What the transform gives for one sample. `source` matters if it reports padding."""
-        pad_width: Any = 0
-        if self.reports_padding:
-            _, height, width = outputs[0].shape
-            pad_width = ((0, height - source[0]), (0, width - source[1]), (0, 0))
+        """What the transform gives for one sample, whose image had the shape `source`."""
         images = [form.of(output) for form, output in zip(self.forms, outputs, strict=True)]
-        return self._arrange(images, False, pad_width)
+        return self.layout.result(images, source)
 
-    def collated(self, outputs: list[torch.Tensor]) -> Any:
-        """What `default_collate` makes of a batch's results."""
-        zeros = torch.zeros(len(outputs[0]), dtype=torch.int64, device="cpu")
-        return self._arrange(outputs, zeros.bool(), zeros)
-
-    def _arrange(self, images: list[Any], no_sharp: Any, pad_width: Any) -> Any:
-        if self.layout is Layout.ONE:
-            return images[0]
-        if self.layout is Layout.VIEWS:
-            return list(images)
-        if self.layout is Layout.PAIR:
-            return tuple(images)
-        if self.layout is Layout.DEBLUR_PYRAMID:
-            levels = len(images) // self.sources
-            images = [images[first : first + levels] for first in range(0, len(images), levels)]
-        return images[0], images[1] if self.sources == 2 else no_sharp, pad_width
+    def in_channels_last(self) -> "Program":
+        """The same values in that memory format, where they come from a table."""
+        endings = [one["ending"] for one in self.views]
+        if any(ending["writing"] == "pyramid" for ending in endings):
+            return self
+        views = [
+            one.replace(ending=ending.replace(channels_last=True))
+            for one, ending in zip(self.views, endings, strict=True)
+        ]
+        forms = [form._replace(channels_last=True) for form in self.forms]
+        return replace(self, views=tuple(views), forms=tuple(forms))
 
 
 def images_in(result: Any) -> Iterator[Any]:
@@ -135,9 +138,3 @@ def images_in(result: Any) -> Iterator[Any]:
             yield from images_in(part)
     elif isinstance(result, torch.Tensor | Image.Image):
         yield result
-
-
-def skip_draws(count: int) -> None:
-    """Move torch's generator on as far as the core's went."""
-    if count:
-        torch.rand(count, dtype=torch.float32, device="cpu")

@@ -8,104 +8,75 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 
-from hvd_data.images.cache import PixelCache
 from hvd_data.native import core
-from hvd_data.native.core import CFileList, CGivenPixels, COutput, CRequest, CShape, Status
-from hvd_data.native.memory import BatchMemory
+from hvd_data.native.core import Status
+from hvd_data.native.generators import GeneratorStates
+from hvd_data.native.inputs import Inputs, Integers
+from hvd_data.native.memory import BatchMemory, plain_tensor
 from hvd_data.native.program import Program, Shape
-from hvd_data.order.keys import Indices
-from hvd_data.storage.packed import PackedStrings
-
-Given = ctypes.Array[CGivenPixels]
-
-
-@dataclass(frozen=True, eq=False)
-class FileList:
-    """Slot `s` is the file `root + paths[indices[s]]`."""
-
-    root: bytes
-    paths: PackedStrings
-    indices: Indices
-    exif: bool
-    max_pixels: int
-    cache: PixelCache | None
-
-    def same_as(self, other: "FileList") -> bool:
-        def plain(files: FileList) -> tuple[Any, ...]:
-            return files.root, files.exif, files.max_pixels, files.indices.tolist()
-
-        same_paths = self.paths is other.paths or self.paths.digest() == other.paths.digest()
-        return same_paths and plain(self) == plain(other)
-
-    def for_core(self) -> CFileList:
-        arrays: list[NDArray[Any]] = [self.paths.data, self.paths.offsets, self.indices]
-        files = CFileList(self.root, *map(_address, arrays), self.exif, self.max_pixels)
-        if self.cache is not None:
-            memory = self.cache.memory
-            files.cache = _address(np.frombuffer(memory.view, np.uint8))
-            files.cache_size, files.cache_descriptor = memory.size, memory.descriptor
-        return files
 
 
 class Request:
-    """One slot for each seed. `outputs`, if any, are (slots, 3, h, w) and contiguous."""
+    """Slots that draw from `seeds`, (n, 3), or else go on from `states`.
+
+    Slot `s` goes into row `rows[s]` of `outputs`, which the program's forms have laid out.
+    """
 
     def __init__(
         self,
         program: Program,
-        files: Sequence[FileList],
-        seeds: NDArray[np.uint32],
+        seeds: NDArray[np.uint32] | None,
+        states: GeneratorStates | None = None,
         outputs: Sequence[torch.Tensor] = (),
-        first_draw: int = 0,
+        rows: Integers | None = None,
     ) -> None:
-        self.program, self.files, self.seeds, self.outputs = program, files, seeds, outputs
-        self.draws = np.zeros(len(seeds), np.int64)
-        self._stamps = np.zeros(len(seeds), np.uint64)
-        places = [
-            COutput(output.data_ptr(), output.nbytes // len(seeds), CShape(*output.shape[2:]))
-            for output in outputs
-        ]
-        self._for_core = CRequest(
-            ops=program.c_ops,
-            op_count=len(program.ops),
-            files=tuple(one.for_core() for one in files),
-            source_count=program.sources,
-            seeds=_address(seeds),
-            stamps=_address(self._stamps),
-            draws=_address(self.draws),
-            first_draw=first_draw,
-            count=len(seeds),
-            outputs=(COutput * len(places))(*places),
-            output_count=len(places),
+        self.program, self.states, self.outputs = program, states, outputs
+        self.count = len(seeds) if seeds is not None else len(states.array) if states else 0
+        self.rows = np.arange(self.count) if rows is None else np.ascontiguousarray(rows, np.int64)
+        self.stamps, self.busy = np.zeros(self.count, np.uint64), np.zeros(self.count, np.bool_)
+        self.inputs: Sequence[Inputs] = ()
+        self._seeds = None if seeds is None else np.ascontiguousarray(seeds, np.uint32)
+        types = core.declarations().types
+        self._outputs = (types["Output"] * len(outputs))(
+            *[(one.data_ptr(), one.nbytes // len(one), tuple(one.shape[-2:])) for one in outputs]
+        )
+        self._for_core = types["Request"](
+            views=program.lowered.address,
+            view_count=len(program.views),
+            draws_from=program.draws_from,
+            input_count=program.sources,
+            count=self.count,
+            seeds=None if self._seeds is None else self._seeds.ctypes.data,
+            generators=None if states is None else states.array.ctypes.data,
+            rows=self.rows.ctypes.data,
+            outputs=ctypes.addressof(self._outputs),
+            output_count=len(outputs),
+            stamps=self.stamps.ctypes.data,
+            busy=self.busy.ctypes.data,
         )
         self.address = ctypes.addressof(self._for_core)
 
-    def is_fresh(self) -> bool:
-        """Whether no file has changed since it was read."""
-        return bool(core.library().hvd_is_fresh(self.address))
+    def read_from(self, inputs: Sequence[Inputs]) -> "Request":
+        """Only while no thread works on it."""
+        assert len(inputs) == self.program.sources
+        self.inputs = inputs
+        self._kept: list[Any] = []
+        self._for_core.inputs = tuple(one.for_core(self._kept) for one in inputs)
+        return self
 
 
 @dataclass(frozen=True)
 class Rendering:
-    """One sample's outputs, each (3, h, w), and the shape of the image that they came from."""
+    """One sample's outputs, and the shape of the image that they came from."""
 
     outputs: list[torch.Tensor]
     source: Shape
-    in_batch: bool  # whether the outputs are a slot of the request's
+    in_batch: bool  # whether the outputs are a row of the request's
 
     @property
     def shapes(self) -> list[Shape]:
-        return [(output.shape[1], output.shape[2]) for output in self.outputs]
-
-
-def given_pixels(images: Sequence[Image.Image]) -> Given:
-    """A sample's images, as Pillow decoded them."""
-    if any(image.mode != "RGB" for image in images):
-        raise ValueError("the core takes RGB images only")
-    pixels = [CGivenPixels(image.tobytes(), CShape(image.height, image.width)) for image in images]
-    return (CGivenPixels * len(pixels))(*pixels)
+        return [(output.shape[-2], output.shape[-1]) for output in self.outputs]
 
 
 class Renderer:
@@ -113,39 +84,37 @@ class Renderer:
 
     def __init__(self, memory: BatchMemory | None = None) -> None:
         """`memory` is for outputs that go into no batch."""
-        self._allocate = _plain_tensor if memory is None else memory.tensor
-        self._core = core.library()
-        self.address = core.owned_by(
-            self, self._core.hvd_renderer_new(), self._core.hvd_renderer_free
-        )
+        self._allocate = plain_tensor if memory is None else memory.tensor
+        self._core = library = core.library()
+        self.address = core.owned_by(self, library.hvd_renderer_new(), library.hvd_renderer_free)
 
-    def render(self, request: Request, slot: int, given: Given | None = None) -> Rendering | Status:
-        """A slot, from its files or from `given`, into the request's outputs if it fits."""
-        forms = request.program.forms
-        assert len(request.files if given is None else given) == request.program.sources
-        found = (CShape * (1 + len(forms)))()
-        status = self._core.hvd_prepare(self.address, request.address, slot, given, found)
-        if status != Status.DONE:
-            return Status(status)
+    def render(
+        self, request: Request, slot: int, given: Sequence[Inputs] | None = None
+    ) -> Rendering | Status:
+        """A slot, from its inputs or from those `given`, into the request's outputs if it fits."""
+        status = self.prepare(request, slot, given)
+        return self.finish(request, slot) if status is Status.DONE else status
 
-        source, *shapes = [(shape.height, shape.width) for shape in found]
-        in_batch = shapes == [output.shape[2:] for output in request.outputs]
+    def prepare(self, request: Request, slot: int, given: Sequence[Inputs] | None) -> Status:
+        """The first half of `render`: it opens the inputs, and makes the draws."""
+        types = core.declarations().types
+        assert len(request.inputs if given is None else given) == request.program.sources
+        self._kept: list[Any] = []
+        inputs = [one.for_core(self._kept) for one in given or ()]
+        self._given = (types["Inputs"] * len(inputs))(*inputs) if inputs else None
+        self._shapes = (types["Shape"] * (1 + len(request.program.forms)))()
+        arguments = self.address, request.address, slot, self._given, self._shapes
+        return Status(self._core.hvd_prepare(*arguments))
+
+    def finish(self, request: Request, slot: int) -> Rendering | Status:
+        source, *shapes = [(shape.height, shape.width) for shape in self._shapes]
+        in_batch = shapes == [output.shape[-2:] for output in request.outputs]
         if in_batch:
-            outputs = [output[slot] for output in request.outputs]
+            outputs = [output[int(request.rows[slot])] for output in request.outputs]
         else:
-            outputs = [
-                self._allocate((3, *shape), form.dtype)
-                for shape, form in zip(shapes, forms, strict=True)
-            ]
+            pairs = zip(request.program.forms, shapes, strict=True)
+            outputs = [form.empty(self._allocate, shape) for form, shape in pairs]
         places = (ctypes.c_void_p * len(outputs))(*[output.data_ptr() for output in outputs])
         status = self._core.hvd_render(self.address, places)
+        self._kept = []
         return Rendering(outputs, source, in_batch) if status == Status.DONE else Status(status)
-
-
-def _plain_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty(shape, dtype=dtype, device="cpu")
-
-
-def _address(array: NDArray[Any]) -> int:
-    assert array.flags.c_contiguous
-    return array.ctypes.data

@@ -5,20 +5,18 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, v2
 
-from hvd_data.compiler.pipelines import recognise_deblur, recognise_single
-from hvd_data.images.deblur import DeblurTransform
+from hvd_data.compiler.pipelines import recognise
 from hvd_data.images.photometric import RandomRadiusBlur, RandomThresholdSolarize
-from hvd_data.native.core import Status
-from hvd_data.native.program import images_in, skip_draws
-from hvd_data.native.request import Rendering
+from hvd_data.recipes.deblur.transform import DeblurTransform
+from tests.compiler.oracle import check, check_many, worst_difference
 from tests.native.pictures import picture
-from tests.native.support import COLOUR, GEOMETRY, difference, needs_core, render  # noqa: F401
+from tests.native.support import COLOUR, GEOMETRY, needs_core  # noqa: F401
 
 SIDES = st.integers(1, 90) | st.sampled_from([1, 2, 32, 33, 400])
 SIZES = SIDES | st.tuples(SIDES, SIDES)
@@ -26,6 +24,7 @@ SEEDS = st.integers(0, 2**32 - 1)
 FILTERS = st.sampled_from(
     [InterpolationMode.BILINEAR, InterpolationMode.BICUBIC, InterpolationMode.LANCZOS]
 )
+WARP_FILTERS = ("nearest", "bilinear", "bicubic")
 MARGINS = st.integers(0, 9)
 CHANCES = st.sampled_from([0.0, 0.3, 0.5, 1.0])
 
@@ -41,6 +40,14 @@ def moves(api):
             fill=st.sampled_from([0, 127, (10, 200, 90)]),
             padding_mode=st.sampled_from(["constant", "edge", "reflect", "symmetric"]),
         ),
+        st.builds(
+            api.Pad,
+            MARGINS | st.tuples(MARGINS, MARGINS) | st.tuples(*[MARGINS] * 4),
+            fill=st.sampled_from([0, 127, (10, 200, 90)]),
+            padding_mode=st.sampled_from(["constant", "edge", "reflect", "symmetric"]),
+        ),
+        st.builds(api.Resize, st.tuples(SIDES, SIDES), st.just(InterpolationMode.NEAREST)),
+        st.builds(api.RandomResizedCrop, SIZES, interpolation=st.just(InterpolationMode.NEAREST)),
         st.builds(api.RandomHorizontalFlip, CHANCES),
         st.builds(api.RandomVerticalFlip, CHANCES),
     )
@@ -77,103 +84,97 @@ def pillow_effects(api):
     return st.one_of(
         st.builds(api.RandomSolarize, st.sampled_from([0, 127.5, 192]), CHANCES),
         st.builds(api.RandomEqualize, CHANCES),
+        st.builds(api.RandomInvert, CHANCES),
+        st.builds(api.RandomAutocontrast, CHANCES),
+        st.builds(api.RandomPosterize, st.integers(1, 8), CHANCES),
+        st.builds(api.RandomAdjustSharpness, st.sampled_from([0, 0.5, 2, 10]), CHANCES),
+        st.builds(api.Grayscale, st.just(3)),
         st.builds(RandomRadiusBlur, CHANCES, max_radius=st.sampled_from([0.1, 2.0, 12.0])),
         st.builds(RandomThresholdSolarize, CHANCES),
     )
 
 
+def warps(api):
+    shared = {
+        "degrees": st.sampled_from([0, 10, 180, (90, 90), (-180, -180), (400, 500)]),
+        "interpolation": st.sampled_from([InterpolationMode(name) for name in WARP_FILTERS]),
+        "center": st.none() | st.tuples(MARGINS, MARGINS),
+        "fill": st.sampled_from([0, 127, (10, 200, 90)]),
+    }
+    return st.builds(api.RandomRotation, expand=st.booleans(), **shared) | st.builds(
+        api.RandomAffine,
+        translate=st.sampled_from([None, (0.1, 0.3)]),
+        scale=st.sampled_from([None, (0.5, 1.5)]),
+        shear=st.sampled_from([None, 20, (-5, 5, 10, 30)]),
+        **shared,
+    )
+
+
 def chains(api, steps):
     some = st.lists(steps, min_size=1, max_size=2)
-    return st.lists(steps | st.builds(api.RandomApply, some, CHANCES), min_size=1, max_size=3)
-
-
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    return tmp_path_factory.mktemp("transforms") / "image.png"
-
-
-def worst_difference(path, pipeline, image, seed):
-    """In grey levels; None where the core leaves the sample to the general path."""
-    image.save(path, compress_level=0)
-    program = pipeline.program
-    result, draws = render(program, path, seed)
-    if result == Status.DECLINED:
-        return None
-    assert isinstance(result, Rendering)
-    torch.default_generator.manual_seed(seed)
-    theirs = pipeline.original(*[image] * program.sources)
-    state = torch.get_rng_state()
-    torch.default_generator.manual_seed(seed)
-    skip_draws(draws)
-    assert torch.equal(torch.get_rng_state(), state)
-    ours = program.result(result.outputs, result.source)
-    triples = zip(images_in(ours), images_in(theirs), program.forms, strict=True)
-    return max(difference(one, other) / form.grey_level for one, other, form in triples)
-
-
-def check(path, steps, size, seed, limit):
-    pipeline = recognise_single(v1.Compose(steps))
-    assert not pipeline.tail, pipeline.obstacle
-    found = worst_difference(path, pipeline, picture(*size, seed), seed)
-    assume(found is not None)
-    assert found <= limit
+    holders = st.builds(api.RandomApply, some, CHANCES) | st.builds(api.RandomChoice, some)
+    return st.lists(steps | holders, min_size=1, max_size=3)
 
 
 @pytest.mark.parametrize("api", [v1, v2])
 class TestChains:
     @settings(max_examples=200)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
-    def test_moving_pixels_is_exact(self, path, api, data, size, seed):
-        check(path, data.draw(chains(api, moves(api))), size, seed, 0)
+    def test_moving_pixels_is_exact(self, api, data, size, seed):
+        check(data.draw(chains(api, moves(api))), size, seed, 0)
 
     @settings(max_examples=300)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
-    def test_geometry(self, path, api, data, size, seed):
-        check(path, data.draw(chains(api, resizes(api) | moves(api))), size, seed, GEOMETRY[1])
+    def test_geometry(self, api, data, size, seed):
+        check(data.draw(chains(api, resizes(api) | moves(api))), size, seed, GEOMETRY[1])
 
     @settings(max_examples=150)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
-    def test_colour(self, path, api, data, size, seed):
+    def test_colour(self, api, data, size, seed):
         steps = data.draw(chains(api, colours(api) | moves(api)))
-        check(path, steps, size, seed, COLOUR[1])
+        check(steps, size, seed, COLOUR[1])
 
     @settings(max_examples=100)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
-    def test_pillows_effects_are_exact(self, path, api, data, size, seed):
-        check(path, data.draw(chains(api, pillow_effects(api) | moves(api))), size, seed, 0)
+    def test_pillows_effects_are_exact(self, api, data, size, seed):
+        check(data.draw(chains(api, pillow_effects(api) | moves(api))), size, seed, 0)
 
     @settings(max_examples=100)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
-    def test_colour_on_tensors(self, path, api, data, size, seed):
-        check(path, [api.PILToTensor(), data.draw(colours(api))], size, seed, COLOUR[0])
+    def test_colour_on_tensors(self, api, data, size, seed):
+        check([api.PILToTensor(), data.draw(colours(api))], size, seed, COLOUR[0])
+
+    @settings(max_examples=150)
+    @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
+    def test_warps(self, api, data, size, seed):
+        check([data.draw(warps(api))], size, seed, 0.1)
 
     @pytest.mark.parametrize("converted_first", [False, True])
-    def test_resizing_tensors(self, path, api, converted_first):
+    def test_resizing_tensors(self, api, converted_first):
         conversion = v1.ToTensor() if converted_first else api.PILToTensor()
         for seed in range(10):
             steps = [conversion, api.RandomResizedCrop(31), api.RandomHorizontalFlip()]
-            pipeline = recognise_single(v1.Compose(steps))
-            assert not pipeline.tail
-            assert worst_difference(path, pipeline, picture(80, 57), seed) <= GEOMETRY[0]
+            pipeline = recognise(v1.Compose(steps))
+            assert worst_difference(pipeline, [picture(80, 57)], seed) <= GEOMETRY[0]
 
 
 @pytest.mark.parametrize("size", [(50, 100), (100, 50), (60, 64), (60, 65), (20, 70)])
-def test_sharp_edges_are_clipped_in_pillows_order(path, size):
+def test_sharp_edges_are_clipped_in_pillows_order(size):
     noise = np.random.default_rng(0).integers(2, size=(*size[::-1], 3), dtype=np.uint8) * 255
-    pipeline = recognise_single(v1.Resize((56, 56), InterpolationMode.LANCZOS))
-    assert worst_difference(path, pipeline, Image.fromarray(noise), 0) < 0.05
+    pipeline = recognise(v1.Resize((56, 56), InterpolationMode.LANCZOS))
+    assert worst_difference(pipeline, [Image.fromarray(noise)], 0) < 0.05
 
 
-def test_the_usual_crop_is_rarely_declined_and_never_different(path):
-    pipeline, image = recognise_single(v1.RandomResizedCrop(8)), picture(50, 37)
-    found = [worst_difference(path, pipeline, image, seed) for seed in range(300)]
+def test_the_usual_crop_is_rarely_declined_and_never_different():
+    pipeline, image = recognise(v1.RandomResizedCrop(8)), picture(50, 37)
+    found = [worst_difference(pipeline, [image], seed) for seed in range(300)]
     assert found.count(None) <= 1
     assert max(filter(None, found), default=0) < 0.2
 
 
-def test_what_torchvision_refuses_is_declined(path):
+def test_what_torchvision_refuses_is_declined():
     for transform in (v1.RandomCrop(30), v2.RandomCrop(30), v1.GaussianBlur(41)):
-        assert worst_difference(path, recognise_single(transform), picture(20, 40), 0) is None
+        assert worst_difference(recognise(transform), [picture(20, 40)], 0) is None
 
 
 def conversions():
@@ -194,10 +195,9 @@ def conversions():
 
 
 @pytest.mark.parametrize("steps", conversions())
-def test_conversions_are_exact(path, steps):
-    pipeline = recognise_single(v2.Compose(steps))
-    assert not pipeline.tail
-    assert worst_difference(path, pipeline, picture(45, 23), 0) == 0
+def test_conversions_are_exact(steps):
+    pipeline = recognise(v2.Compose(steps))
+    assert worst_difference(pipeline, [picture(45, 23)], 0) == 0
 
 
 @settings(max_examples=150)
@@ -209,9 +209,57 @@ def test_conversions_are_exact(path, steps):
     rgb_range=st.sampled_from([255, 1]),
     seed=SEEDS,
 )
-def test_deblur_pairs(path, size, patch, kind, levels, rgb_range, seed):
+def test_deblur_pairs(size, patch, kind, levels, rgb_range, seed):
     multiple = 4 if kind == "padded" else None
     transform = DeblurTransform(patch, kind == "augmented", multiple, levels, rgb_range)
-    pipeline = recognise_deblur(transform, 1 if multiple else 2)
-    found = worst_difference(path, pipeline, picture(*size, seed), seed)
+    images = [picture(*size, seed), picture(*size, seed + 1)][: 1 if multiple else 2]
+    found = worst_difference(recognise(transform, len(images)), images, seed)
     assert found is None if patch and patch > min(size) else found < 1e-3
+
+
+def catalogue(api):
+    """Each recognised transform, as people write it."""
+    bilinear = InterpolationMode.BILINEAR
+    both = [
+        *(api.Resize(40), api.Resize(40, InterpolationMode.NEAREST), api.CenterCrop(70)),
+        *(api.RandomResizedCrop(32), api.RandomHorizontalFlip(), api.RandomVerticalFlip()),
+        *(api.RandomCrop(50, 4, padding_mode=mode) for mode in ("constant", "edge", "reflect")),
+        *(api.Pad(5, 9), api.Pad((1, 2), padding_mode="symmetric")),
+        *(api.RandomRotation(30), api.RandomRotation(30, bilinear, fill=99)),
+        api.RandomAffine(15, (0.1, 0.1), (0.8, 1.2), 10),
+        api.RandomAffine(15, shear=9, interpolation=bilinear, fill=(1, 2, 250)),
+        *(api.ColorJitter(0.4, 0.4, 0.4, 0.1), api.RandomGrayscale(0.5), api.GaussianBlur(5)),
+        *(api.Grayscale(), api.Grayscale(3), api.RandomInvert(), api.RandomPosterize(3)),
+        *(api.RandomSolarize(99), api.RandomAutocontrast(), api.RandomEqualize()),
+        api.RandomAdjustSharpness(2),
+        api.RandomChoice([api.RandomInvert(), api.CenterCrop(9), api.Pad(1)], p=[3, 1, 0.5]),
+    ]
+    only_v2 = [
+        v2.RandomChannelPermutation(),
+        v2.RandomPhotometricDistort(),
+        v2.RandomResize(20, 99),
+    ]
+    return both + only_v2 * (api is v2)
+
+
+@pytest.mark.parametrize("on_tensor", [False, True], ids=["pillow", "tensor"])
+@pytest.mark.parametrize("step", catalogue(v1) + catalogue(v2), ids=lambda s: type(s).__name__)
+def test_no_ordinary_sample_is_declined(step, on_tensor):
+    check_many(v1.Compose([v1.PILToTensor()] * on_tensor + [step]), COLOUR, count=12)
+
+
+@pytest.mark.parametrize("api", [v1, v2])
+def test_one_channel_goes_on_through_the_chain(api):
+    steps = [api.Grayscale(), api.RandomRotation(20, fill=7), api.ColorJitter(0.4, 0.4, 0.4, 0.1)]
+    steps += [api.RandomResizedCrop(30), v1.ToTensor(), api.Normalize([0.5], [0.2])]
+    check_many(api.Compose([*steps, api.RandomErasing(value="random")]), GEOMETRY, may_decline=1)
+
+
+@pytest.mark.parametrize("mode", [InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT])
+def test_nearest_on_tensors_is_exact(mode):
+    image, found = picture(74, 50), []
+    for side in range(1, 150):
+        pipeline = recognise(v2.Compose([v2.ToImage(), v2.Resize((side, 151 - side), mode)]))
+        found.append(worst_difference(pipeline, [image], 0))
+    assert found.count(0) >= (140 if mode is InterpolationMode.NEAREST_EXACT else 149)
+    assert set(found) <= {0, None}

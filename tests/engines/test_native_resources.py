@@ -99,8 +99,8 @@ def test_abandoned_passes_leave_nothing_behind(dataset):
 def test_jobs_lost_to_an_interrupt_are_freed(dataset, monkeypatch):
     loader, submit, lost = Loader(dataset, 2, fast=True), Threads.submit, weakref.WeakSet()
 
-    def interrupted(threads, job):
-        submit(threads, job)
+    def interrupted(threads, job, inputs):
+        submit(threads, job, inputs)
         lost.add(job)
         raise KeyboardInterrupt
 

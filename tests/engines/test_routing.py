@@ -26,7 +26,8 @@ def root(tmp_path_factory):
 
 
 class OwnFolder(ImageFolder):
-    pass
+    def __getitem__(self, index):
+        return super().__getitem__(index)
 
 
 class OwnCrop(v1.CenterCrop):
@@ -50,10 +51,10 @@ def identity(image):
         (identity, "identity is not recognised"),
         (OwnCrop(9), "OwnCrop is not recognised"),
         (hooked(), "hooks"),
-        (v1.Resize(9, v1.InterpolationMode.NEAREST), "interpolation="),
+        (v1.Resize(9, v1.InterpolationMode.HAMMING), "interpolation="),
         (v1.RandomCrop(9, padding=-1), "a size of -1"),
-        (v2.RandomCrop(9, padding=1, fill={Image.Image: 3}), "a fill for each type"),
-        (v1.RandomApply([v1.RandomRotation(3)]), "RandomRotation inside"),
+        (v2.RandomCrop(9, padding=1, fill=300), "fill=300"),
+        (v1.RandomApply([v1.RandomPerspective()]), "RandomPerspective inside"),
         (v1.Normalize(0.5, 0.5), "this input"),
         (MultiView(identity, identity), "in view 0"),
     ],
@@ -143,7 +144,7 @@ def test_changes_between_passes_are_followed(root):
     assert_close(list(ours), list(theirs))
     dataset.transform.transforms[0].size = (10, 14)
     assert_close(list(ours), list(theirs))
-    dataset.transform = augmenting(v1.RandomInvert())
+    dataset.transform = augmenting(v1.RandomPerspective())
     assert ours.explain().startswith(HEAD)
     assert_close(list(ours), list(theirs))
 
@@ -168,11 +169,11 @@ def test_the_tail_gets_the_same_type_and_draws(root, conversion):
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_the_head_runs_in_workers(root, context):
-    transform = augmenting(v1.RandomRotation(20))
+    transform = augmenting(v1.RandomPerspective())
     transform.transforms.append(v1.RandomErasing())
     dataset = Subset(ImageFolder(root, transform, cache="1MB"), [7, 1, 2, 3, -1])
     ours, theirs = both_paths(dataset, path=HEAD, num_workers=1, multiprocessing_context=context)
-    assert "then come RandomRotation, ToTensor, RandomErasing" in ours.explain()
+    assert "ToTensor, RandomErasing; Python runs RandomPerspective." in ours.explain()
     assert_close(list(ours), list(theirs))
 
 
@@ -182,7 +183,9 @@ def test_the_head_decodes_without_pillow(tmp_path, monkeypatch):
     assert len(list(Loader(dataset, 4, num_workers=0))) == 3
 
 
-@pytest.mark.parametrize("middle", [identity, v1.Grayscale(), v1.RandomRotation(9), np.array])
+@pytest.mark.parametrize(
+    "middle", [identity, lambda x: x.convert("L"), v1.RandomPerspective(), np.array]
+)
 def test_a_conversion_in_the_tail_is_exact(root, middle):
     conversion = [v1.ToTensor(), v1.Normalize(0.4, 0.3), v1.RandomErasing(), v1.Normalize(0.1, 2)]
     dataset = ImageFolder(root, v1.Compose([v1.CenterCrop(120), middle, *conversion]))
@@ -209,7 +212,7 @@ def test_each_views_head_goes_on_from_the_last_tails_draws(root, monkeypatch):
         v1.functional, "resized_crop", lambda *a, **k: cropped.append(1) or crop(*a, **k)
     )
     assert_close(list(ours), expected)
-    assert len(cropped) == 2 * 12  # the third view has no head, and the last is too far on
+    assert not cropped
 
 
 def test_a_collate_fn_gets_the_samples(root):
@@ -234,9 +237,9 @@ def test_without_the_core_one_line_says_what_to_install(root):
 import hvd_data, torchvision
 from hvd_data.native import core
 core.LIBRARY_PATH = core.LIBRARY_PATH.with_name("absent")
-for _ in range(2):
+for seed in range(2):
     data = hvd_data.ImageFolder({str(root)!r}, torchvision.transforms.ToTensor(), cache="1MB")
-    assert len(list(hvd_data.Loader(data, 1, num_workers=0))) == 12
+    assert len(list(hvd_data.Loader(data, 1, seed=seed, num_workers=0))) == 12
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import stat
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from PIL import Image
 from torchvision.transforms import PILToTensor
 
 from hvd_data import ImageFolder, Loader
-from hvd_data.images import cache as cache_module
 from hvd_data.images.cache import open_cache, parse_budget
 from hvd_data.images.cache_table import Table
 from hvd_data.native import core
@@ -111,9 +111,7 @@ def test_a_changed_file_is_never_stale(root, fast):
 
 def test_a_file_is_not_kept_within_a_tick_of_its_change(root, monkeypatch):
     dataset = cached(root)
-    monkeypatch.setattr(
-        cache_module.time, "time_ns", lambda: os.stat(dataset.sample_path(0)).st_ctime_ns
-    )
+    monkeypatch.setattr(time, "time_ns", lambda: os.stat(dataset.sample_path(0)).st_ctime_ns)
     dataset[0]
     assert dataset.files.cache.used_bytes == 0
 

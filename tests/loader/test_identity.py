@@ -5,7 +5,7 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 from hvd_data import ImageFolder
-from hvd_data.datasets.views import FlatViews
+from hvd_data.recipes.paws.views import FlatViews
 from hvd_data.transforms import MultiView
 from tests.probes import Draws, alone
 

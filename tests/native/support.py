@@ -12,7 +12,10 @@ from torchvision import transforms
 from hvd_data import Loader
 from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
-from hvd_data.native.request import FileList, Renderer, Rendering, Request
+from hvd_data.native.generators import GeneratorStates
+from hvd_data.native.inputs import FIRST, InFiles, Inputs, decoded
+from hvd_data.native.request import Renderer, Rendering, Request
+from hvd_data.samplers.seeding import set_seeds
 from hvd_data.storage.packed import PackedStrings
 from tests.launching import unavailable
 from tests.native.pictures import picture
@@ -36,18 +39,33 @@ def portable_code():
         core.library().hvd_allow_vectors(True)
 
 
-def render(program, path, seed=0, exif=True):
-    """The result, or a status, and the draws. The vector and the portable code must agree."""
-    files = FileList(b"", PackedStrings([str(path)]), np.zeros(1, np.int64), exif, MAX_PIXELS, None)
-    request = Request(program, [files] * program.sources, np.array([seed], np.uint32))
-    result = Renderer().render(request, 0)
+def seed_all(seed):
+    set_seeds([seed ^ 1, seed ^ 2, seed])
+
+
+def in_file(path, exif=True):
+    files = InFiles(b"", PackedStrings([str(path)]), FIRST)
+    return Inputs(files, "apply" if exif else "ignore", MAX_PIXELS)
+
+
+def render(program, images, seed=0):
+    """The result, or a status. The global generators are left as the core left its own.
+
+    The vector and the portable code must agree, as must seeding in the core and in Python.
+    """
+    inputs = [one if isinstance(one, Inputs) else decoded(one) for one in images]
+    seeds, states = np.array([[seed ^ 1, seed ^ 2, seed]]), GeneratorStates(1, program.draws_from)
+    seed_all(seed)
+    states.take()
     with portable_code():
-        portable = Renderer().render(request, 0)
+        portable = Renderer().render(Request(program, None, states), 0, inputs)
+    result = Renderer().render(Request(program, seeds, states).read_from(inputs), 0)
     if isinstance(result, Rendering):
         assert all(map(torch.equal, result.outputs, portable.outputs))
+        states.give()
     else:
         assert result == portable
-    return result, int(request.draws[0])
+    return result
 
 
 def difference(ours, theirs):

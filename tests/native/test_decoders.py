@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 from torchvision import transforms
 
-from hvd_data.compiler.pipelines import recognise_single
+from hvd_data.compiler.pipelines import recognise
 from hvd_data.images.decoding import read_image
 from hvd_data.native import core
 from hvd_data.native.core import Status
 from hvd_data.native.request import Rendering
 from tests.native.pictures import assortment, encoded, exif_of, picture, with_segment, with_xmp
-from tests.native.support import needs_core, render  # noqa: F401
+from tests.native.support import in_file, needs_core, render  # noqa: F401
 
 FILES = assortment()
 SIDES = st.integers(1, 70) | st.sampled_from([1, 8, 16, 17, 129, 300])
@@ -33,7 +33,7 @@ def decodes_as_pillow(path, crop=None, seed=0, exif=True):
     """False if the core leaves the file to Pillow."""
     steps = [transforms.RandomCrop(crop)] if crop else []
     transform = transforms.Compose([*steps, transforms.PILToTensor()])
-    result, _ = render(recognise_single(transform).program, path, seed, exif)
+    result = render(recognise(transform).program, [in_file(path, exif)], seed)
     if not isinstance(result, Rendering):
         return False
     torch.default_generator.manual_seed(seed)
@@ -133,8 +133,8 @@ def test_a_truncated_file_never_passes_whatever_the_crop(path, name):
     content = FILES[name]
     for length in {0, 3, 30, len(content) // 2, *range(len(content) - 14, len(content))}:
         path.write_bytes(content[:length])
-        program = recognise_single(transforms.CenterCrop(1)).program
-        assert render(program, path)[0] == Status.NEEDS_PIXELS
+        program = recognise(transforms.CenterCrop(1)).program
+        assert render(program, [in_file(path)]) == Status.NEEDS_PIXELS
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -74,6 +74,7 @@ struct Planes {
             to.height,
             to.width};
   }
+  int distinct_planes() const { return data[0] == data[1] && data[1] == data[2] ? 1 : 3; }
   Planes first_as_grey() const { return {{data[0], data[0], data[0]}, stride, height, width}; }
 };
 
@@ -123,6 +124,10 @@ class Buffer {
 class Scratch {
  public:
   Planes next(Size size) { return results_[turn_ ^= 1].planes(size); }
+  // For an edit that treats all planes alike: grey stays a single plane.
+  Planes next_like(const Planes& image, Size size) {
+    return image.distinct_planes() == 1 ? next(size).first_as_grey() : next(size);
+  }
   Buffer temporary;
 
  private:

@@ -5,10 +5,10 @@ import warnings
 from typing import Any
 
 from hvd_data.arguments import checked_seed, whole_number
-from hvd_data.datasets.deblur import NAMES, DeblurDataset
-from hvd_data.images.deblur import DeblurTransform
 from hvd_data.loader import Loader
 from hvd_data.order.plan import ceil_div
+from hvd_data.recipes.deblur.datasets import NAMES, DeblurDataset
+from hvd_data.recipes.deblur.transform import DeblurTransform
 from hvd_data.recipes.pinning import has_accelerator
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
 from hvd_data.runtime.world import init, resolve_world

@@ -6,13 +6,13 @@ from PIL import Image
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.base import Transform
-from hvd_data.datasets.views import FlatViews
 from hvd_data.images.multi_view import MultiView
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.order.plan import ceil_div
 from hvd_data.recipes.paws.labelled import beneath_subsets, label_source, labelled_part
 from hvd_data.recipes.paws.transforms import paws_transforms
+from hvd_data.recipes.paws.views import FlatViews
 from hvd_data.recipes.pinning import has_accelerator
 from hvd_data.recipes.user_datasets import seeded_alike
 from hvd_data.runtime.world import resolve_world

@@ -1,5 +1,5 @@
-#include "cpu.h"
 #include "codecs/jpeg_pixels.h"
+#include "cpu.h"
 
 namespace hvd {
 namespace {

@@ -1,7 +1,7 @@
 #include "codecs/jpeg_common.h"
 
-#include "cpu.h"
 #include "codecs/jpeg_pixels.h"
+#include "cpu.h"
 
 namespace hvd {
 namespace {

@@ -1,6 +1,6 @@
 // The accurate integer inverse DCT (Loeffler, Ligtenberg and Moschytz), multiplied out.
-#include "cpu.h"
 #include "codecs/jpeg_pixels.h"
+#include "cpu.h"
 
 namespace hvd {
 namespace {

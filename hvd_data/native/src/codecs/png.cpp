@@ -1,8 +1,8 @@
 #include "codecs/png.h"
 
+#include "codecs/inflate.h"
 #include "cpu.h"
 #include "ops/geometry.h"
-#include "codecs/inflate.h"
 
 namespace hvd {
 namespace {
@@ -121,7 +121,8 @@ Planes PngDecoder::decode(Rect region, Scratch& scratch) {
   int top = region.top;
   while (top > 0 && rows[top * stride] > kLeft) --top;
   const int count = region.right() * channels_;
-  const Planes zeros = scratch.next({1, count}), to = scratch.next(region.size());
+  const Planes zeros = scratch.next({1, count}), colour = scratch.next(region.size());
+  const Planes to = channels_ <= 2 && !has_palette_ ? colour.first_as_grey() : colour;
   const uint8_t* above = static_cast<uint8_t*>(std::memset(zeros.data[0], 0, count));
   for (int y = top; y < region.bottom(); ++y) {
     uint8_t* row = rows + y * stride + 1;

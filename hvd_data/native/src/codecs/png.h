@@ -12,6 +12,9 @@ class PngDecoder {
   // False for another kind.
   bool open(Bytes file);
   Size size() const { return size_; }
+  bool has_one_channel() const { return channels_ == 1; }
+  // Makes `decode` give a palette's indices in place of its colours.
+  void ignore_palette() { has_palette_ = false; }
   // Checks the whole file, so that damage is noticed whatever the region.
   Planes decode(Rect region, Scratch& scratch);
 

@@ -12,15 +12,10 @@ constexpr uint64_t kLine = 64;
 constexpr int kProbes = 64;
 constexpr int kLockAttempts = 200;
 
-struct Header {
-  FileKey key;
-  uint32_t height, width;
-  uint64_t ready;
-};
-static_assert(sizeof(Header) == kLine);
+static_assert(sizeof(CacheEntry) == kLine && sizeof(CacheEntry::key) == sizeof(FileKey));
 
 uint64_t entry_length(Size size) {
-  return sizeof(Header) + round_up<uint64_t>(3 * size.area(), kLine);
+  return sizeof(CacheEntry) + round_up<uint64_t>(3 * size.area(), kLine);
 }
 
 // A lock belongs to an open file, which threads and forks share: so it opens the memory anew.
@@ -44,19 +39,19 @@ class WritersLock {
 
 }  // namespace
 
-Cache::Cache(const FileList& files)
-    : memory_(files.cache),
-      descriptor_(static_cast<int>(files.cache_descriptor)),
-      slots_(files.cache_size / 1024),
+Cache::Cache(const Inputs& inputs)
+    : memory_(inputs.cache),
+      descriptor_(inputs.cache_descriptor),
+      slots_(inputs.cache_size / 1024),
       heap_(kLine + round_up(slots_ * sizeof(uint64_t), kLine)),
-      end_(files.cache_size / 4096 * 4096 - kLine) {}
+      end_(inputs.cache_size / 4096 * 4096 - kLine) {}
 
 std::optional<Planes> Cache::find(const FileKey& key) const {
   const uint64_t entry = locate(key).entry;
-  if (!entry || !word(entry + offsetof(Header, ready))) return std::nullopt;
-  const auto header = load<Header>(memory_ + entry);
+  if (!entry || !word(entry + offsetof(CacheEntry, ready))) return std::nullopt;
+  const auto header = load<CacheEntry>(memory_ + entry);
   const Size size{static_cast<int>(header.height), static_cast<int>(header.width)};
-  uint8_t* red = const_cast<uint8_t*>(memory_) + entry + sizeof(Header);
+  uint8_t* red = const_cast<uint8_t*>(memory_) + entry + sizeof(CacheEntry);
   return Planes{
       {red, red + size.area(), red + 2 * size.area()}, size.width, size.height, size.width};
 }
@@ -75,8 +70,8 @@ void Cache::add(const FileKey& key, const Planes& image, Buffer& staging) const 
   for (int channel = 0; channel < 3; ++channel) {
     for (int y = 0; y < image.height; ++y) to = std::copy_n(image.row(channel, y), image.width, to);
   }
-  if (write(entry + sizeof(Header), packed, bytes)) {
-    write(entry + offsetof(Header, ready), &ready, sizeof ready);
+  if (write(entry + sizeof(CacheEntry), packed, bytes)) {
+    write(entry + offsetof(CacheEntry, ready), &ready, sizeof ready);
   }
 }
 
@@ -84,15 +79,15 @@ uint64_t Cache::reserve(const FileKey& key, Size size) const {
   const WritersLock lock(descriptor_);
   if (!lock.held || !would_add(key, size)) return 0;
   const uint64_t entry = heap_ + word(0), used = word(0) + entry_length(size);
-  const Header header{key, static_cast<uint32_t>(size.height), static_cast<uint32_t>(size.width),
-                      0};
+  CacheEntry header{{}, static_cast<uint32_t>(size.height), static_cast<uint32_t>(size.width), 0};
+  std::copy(key.begin(), key.end(), header.key);
   const bool linked = write(0, &used, sizeof used) && write(entry, &header, sizeof header) &&
                       write(locate(key).slot, &entry, sizeof entry);
   return linked ? entry : 0;
 }
 
 Cache::Place Cache::locate(const FileKey& key) const {
-  const uint64_t start = ((key[1] + key[4]) * 0x9E3779B97F4A7C15) >> 16;
+  const uint64_t start = ((key[1] + key[2] + key[4]) * 0x9E3779B97F4A7C15) >> 16;
   for (int probe = 0; probe < kProbes; ++probe) {
     const uint64_t slot = kLine + (start + probe) % slots_ * sizeof(uint64_t), entry = word(slot);
     if (!entry || load<FileKey>(memory_ + entry) == key) return {slot, entry};

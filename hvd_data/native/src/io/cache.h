@@ -7,7 +7,7 @@ namespace hvd {
 
 class Cache {
  public:
-  explicit Cache(const FileList& files);
+  explicit Cache(const Inputs& inputs);
 
   // The planes are read-only.
   std::optional<Planes> find(const FileKey& key) const;

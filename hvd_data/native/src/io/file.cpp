@@ -3,22 +3,23 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <ctime>
 
 namespace hvd {
 namespace {
 
-constexpr off_t kLargestFile = off_t{1} << 30;
+constexpr int64_t kLargestFile = int64_t{1} << 30;
+constexpr int64_t kSignatureBytes = 8;
+constexpr uint64_t kInMemory = ~uint64_t{0}, kStretch = uint64_t{1} << 63;
 
 uint64_t nanoseconds(const timespec& time) {
   return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
-bool read_exactly(int descriptor, uint8_t* to, size_t count) {
-  for (size_t done = 0; done < count;) {
-    const ssize_t got = pread(descriptor, to + done, count - done, done);
-    if (got < 0 && errno == EINTR) continue;
+// A signal ends it too, so that Python gets to see a Ctrl-C.
+bool read_exactly(int descriptor, uint8_t* to, int64_t start, int64_t count) {
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = pread(descriptor, to + done, count - done, start + done);
     if (got <= 0) return false;
     done += got;
   }
@@ -27,30 +28,61 @@ bool read_exactly(int descriptor, uint8_t* to, size_t count) {
 
 }  // namespace
 
-void find_path(const FileList& files, int64_t slot, std::string& path) {
-  const int64_t* bounds = files.offsets + files.indices[slot];
-  const std::string_view name(files.names + bounds[0], bounds[1] - bounds[0]);
-  path = name.substr(0, 1) == "/" ? "" : files.root;
-  path += name;
+void SlotBytes::point_at(const Inputs& inputs, int64_t slot) {
+  inputs_ = &inputs;
+  slot_ = slot;
+  if (!inputs.files) return;
+  const int64_t* bounds = inputs.name_bounds + inputs.files[slot];
+  const std::string_view name(inputs.names + bounds[0], bounds[1] - bounds[0]);
+  path_ = name.substr(0, 1) == "/" ? "" : inputs.root;
+  path_ += name;
   // The system would stop at the zero, and open some other file.
-  if (name.find('\0') != name.npos) path.clear();
+  if (name.find('\0') != name.npos) path_.clear();
 }
 
-std::optional<FileKey> key_of(const std::string& path, bool exif) {
+std::optional<FileKey> SlotBytes::key() const {
+  const uint64_t decoding = static_cast<uint64_t>(inputs_->turning) | inputs_->is_mask << 2;
+  if (!inputs_->files) {
+    if (!inputs_->versions) return std::nullopt;
+    const uint64_t* version = inputs_->versions + 2 * slot_;
+    return FileKey{kInMemory, version[0], version[1], 0, 0, decoding};
+  }
   struct stat status;
   timespec now;
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  if (stat(path_.c_str(), &status) != 0) return std::nullopt;
   clock_gettime(CLOCK_REALTIME, &now);
   const uint64_t changed = nanoseconds(status.st_ctim);
   const int64_t tick = status.st_ctim.tv_nsec ? 20'000'000 : 2'000'000'000;
   const auto age = static_cast<int64_t>(nanoseconds(now) - changed);
   if (-tick < age && age < tick) return std::nullopt;
-  return FileKey{status.st_dev,
-                 status.st_ino,
-                 static_cast<uint64_t>(status.st_size),
-                 nanoseconds(status.st_mtim),
-                 changed,
-                 exif};
+  const uint64_t part = inputs_->starts ? kStretch | inputs_->starts[slot_] : status.st_size;
+  return FileKey{status.st_dev, status.st_ino, part, nanoseconds(status.st_mtim),
+                 changed,       decoding};
+}
+
+Bytes SlotBytes::read(bool (*wanted)(Bytes start), Buffer& into) const {
+  const int64_t start = inputs_->starts ? inputs_->starts[slot_] : 0;
+  int64_t size = inputs_->starts ? inputs_->sizes[slot_] : 0;
+  const auto copied = [&](auto copy) -> Bytes {
+    uint8_t signature[kSignatureBytes];
+    if (size < kSignatureBytes || size > kLargestFile) return {};
+    if (!copy(signature, kSignatureBytes) || !wanted({signature, kSignatureBytes})) return {};
+    uint8_t* content = into.reserve(size);
+    return copy(content, size) ? Bytes{content, static_cast<size_t>(size)} : Bytes{};
+  };
+  if (!inputs_->files) {  // a copy, since the decoders read a little past the end
+    return copied([start](uint8_t* to, int64_t count) {
+      return std::memcpy(to, reinterpret_cast<const void*>(start), count) != nullptr;
+    });
+  }
+  // Without O_NONBLOCK, opening a named pipe would wait for ever.
+  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status;
+  if (file.number < 0 || fstat(file.number, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  if (!inputs_->starts) size = status.st_size;
+  if (start < 0 || size > status.st_size - start) return {};
+  return copied(
+      [&](uint8_t* to, int64_t count) { return read_exactly(file.number, to, start, count); });
 }
 
 uint64_t stamped(uint64_t stamp, const std::optional<FileKey>& key) {
@@ -60,19 +92,6 @@ uint64_t stamped(uint64_t stamp, const std::optional<FileKey>& key) {
     stamp ^= stamp >> 29;
   }
   return stamp | 1;
-}
-
-Bytes read_file(const std::string& path, bool (*wanted)(Bytes start), Buffer& into) {
-  // Without O_NONBLOCK, opening a named pipe would wait for ever.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status;
-  if (file.number < 0 || fstat(file.number, &status) != 0) return {};
-  if (!S_ISREG(status.st_mode) || status.st_size > kLargestFile) return {};
-  uint8_t start[8];
-  if (!read_exactly(file.number, start, sizeof start) || !wanted({start, sizeof start})) return {};
-  const size_t size = status.st_size;
-  uint8_t* content = into.reserve(size);
-  return read_exactly(file.number, content, size) ? Bytes{content, size} : Bytes{};
 }
 
 }  // namespace hvd

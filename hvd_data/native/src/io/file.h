@@ -1,4 +1,4 @@
-// Finding, identifying and reading a sample's file.
+// Finding, identifying and reading a slot's bytes.
 #pragma once
 
 #include <unistd.h>
@@ -8,11 +8,11 @@
 #include <string>
 
 #include "codecs/bytes.h"
-#include "interface.h"
+#include "request.h"
 
 namespace hvd {
 
-// Device, inode, size, mtime, ctime, exif: as `file_key` in images/cache.py.
+// The five words of a `Version` in storage/source.py, and one for how the bytes are decoded.
 using FileKey = std::array<uint64_t, 6>;
 
 struct Descriptor {
@@ -24,15 +24,21 @@ struct Descriptor {
   const int number;
 };
 
-void find_path(const FileList& files, int64_t slot, std::string& path);
+class SlotBytes {
+ public:
+  void point_at(const Inputs& inputs, int64_t slot);
+  // Nothing if the file is missing, or so new that another change could go unnoticed.
+  std::optional<FileKey> key() const;
+  // All of them if `wanted` likes the first few; otherwise, or on any failure, none.
+  Bytes read(bool (*wanted)(Bytes start), Buffer& into) const;
 
-// Nothing if the file is missing, or so new that another change could go unnoticed.
-std::optional<FileKey> key_of(const std::string& path, bool exif);
+ private:
+  const Inputs* inputs_;
+  int64_t slot_;
+  std::string path_;
+};
 
 // Folds a key into a sample's stamp, which starts at 1 and is 0 once a key was missing.
 uint64_t stamped(uint64_t stamp, const std::optional<FileKey>& key);
-
-// The whole of a regular file if `wanted` likes its first bytes; otherwise, no bytes.
-Bytes read_file(const std::string& path, bool (*wanted)(Bytes start), Buffer& into);
 
 }  // namespace hvd

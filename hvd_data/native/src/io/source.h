@@ -1,10 +1,10 @@
-// One image file: its upright size at once, and then the pixels of a region.
+// One image: its upright size at once, and then the pixels of a region.
 #pragma once
 
-#include "io/file.h"
 #include "codecs/jpeg_common.h"
 #include "codecs/libjpeg/region.h"
 #include "codecs/png.h"
+#include "io/file.h"
 
 namespace hvd {
 
@@ -13,23 +13,25 @@ inline decltype(&hvd_decode_with_libjpeg) decode_with_libjpeg = nullptr;
 
 class Source {
  public:
+  // Returns the state of the bytes before they are read.
+  const std::optional<FileKey>& find(const Inputs& inputs, int64_t slot);
   // False, like Irregular from any method, leaves the file to Pillow.
-  bool open(const FileList& files, int64_t slot);
-  bool open(Bytes file, bool exif);
-  void open(const GivenPixels& pixels);
+  bool open();
 
   Size size() const { return size_; }
-  // The file's state before it was read.
-  const std::optional<FileKey>& key() const { return key_; }
   // Read-only, and valid until the next call.
   Planes read(Rect region);
 
  private:
-  enum class Kind { kCached, kGiven, kCommonJpeg, kOtherJpeg, kPng };
+  enum class Kind { kCached, kDecoded, kCommonJpeg, kOtherJpeg, kPng };
+  bool open_png();
+  bool open_jpeg();
   Planes decode(Rect region);
+  Planes copy_decoded(Rect region);
 
-  const FileList* files_ = nullptr;
-  std::string path_;
+  const Inputs* inputs_;
+  int64_t slot_;
+  SlotBytes place_;
   std::optional<FileKey> key_;
   Kind kind_;
   Size size_;

@@ -104,8 +104,7 @@ Planes kernel_blur(const Planes& image, Size kernel, float sigma, Scratch& scrat
           line[-n] = line[n];
           line[to.width - 1 + n] = line[to.width - 1 - n];
         }
-        convolve(
-            across, width, [=](int n) { return line + n; }, sums);
+        convolve(across, width, [=](int n) { return line + n; }, sums);
         uint8_t* row = to.row(c, y);
         HVD_INDEPENDENT
         for (int x = 0; x < width; ++x)
@@ -125,7 +124,7 @@ Planes box_blur(const Planes& source, float sigma, Scratch& scratch) {
     const bool is_across = pass < 3;
     if (is_across) {
       const Rect widened{0, -margin, source.height, source.width + 2 * margin};
-      image = pad(image, widened, Padding::kEdge, {}, scratch);
+      image = pad(image, widened, {Padding::kEdge, {}}, scratch);
     }
     const Planes to = scratch.next(source.size());
     vectorised([=] {

@@ -37,6 +37,22 @@ Planes map_pixels(const Planes& image, Scratch& scratch, Change change) {
   return to;
 }
 
+// `tabulate(channel, table)` says what becomes of each of a channel's 256 values.
+template <class Tabulate>
+Planes map_channels(const Planes& image, Scratch& scratch, Tabulate tabulate) {
+  const Planes to = scratch.next(image.size());
+  for (int c = 0; c < 3; ++c) {
+    uint8_t table[256];
+    tabulate(c, table);
+    for (int y = 0; y < to.height; ++y) {
+      const uint8_t* row = image.row(c, y);
+      std::transform(row, row + to.width, to.row(c, y),
+                     [&](uint8_t value) { return table[value]; });
+    }
+  }
+  return to;
+}
+
 constexpr auto pillow_grey = [](Pixel p) {
   return (p.red * 19595 + p.green * 38470 + p.blue * 7471 + 0x8000) >> 16;
 };
@@ -49,10 +65,12 @@ Planes with_grey(bool as_tensor, Work work) {
   return as_tensor ? work(tensor_grey) : work(pillow_grey);
 }
 
+int blend(float base, int value, float factor) {
+  return std::min(std::max(static_cast<int>(base + factor * (value - base)), 0), 255);
+}
+
 Pixel blend(float base, Pixel pixel, float factor) {
-  return pixel.each([=](int value) {
-    return std::min(std::max(static_cast<int>(base + factor * (value - base)), 0), 255);
-  });
+  return pixel.each([=](int value) { return blend(base, value, factor); });
 }
 
 // The hue in sixths of a turn, from 0 to 6, times the pixel's chroma.
@@ -137,26 +155,76 @@ Planes solarize(const Planes& image, int threshold, Scratch& scratch) {
   });
 }
 
+Planes lighten_shadows(const Planes& image, int added, Scratch& scratch) {
+  return map_pixels(image, scratch, [=](Pixel p) {
+    return p.each([=](int value) { return value < 128 ? std::min(value + added, 255) : value; });
+  });
+}
+
+Planes posterize(const Planes& image, int bits, Scratch& scratch) {
+  const int kept = 0xFF00 >> std::clamp(bits, 0, 8);
+  return map_pixels(image, scratch,
+                    [=](Pixel p) { return p.each([=](int value) { return value & kept; }); });
+}
+
+Planes autocontrast(const Planes& image, Scratch& scratch) {
+  return map_channels(image, scratch, [&](int channel, uint8_t* table) {
+    uint8_t darkest = 255, brightest = 0;
+    vectorised([&] {
+      uint8_t least = 255, most = 0;
+      for (int y = 0; y < image.height; ++y) {
+        const uint8_t* row = image.row(channel, y);
+        for (int x = 0; x < image.width; ++x) {
+          least = std::min(least, row[x]);
+          most = std::max(most, row[x]);
+        }
+      }
+      darkest = least, brightest = most;
+    });
+    const bool is_flat = darkest == brightest;
+    const double scale = is_flat ? 1 : 255.0 / (brightest - darkest);
+    const double offset = is_flat ? 0 : -darkest * scale;
+    for (int value = 0; value < 256; ++value)
+      table[value] = to_byte(static_cast<int>(value * scale + offset));
+  });
+}
+
 Planes equalize(const Planes& image, Scratch& scratch) {
-  const Planes to = scratch.next(image.size());
-  for (int c = 0; c < 3; ++c) {
+  return map_channels(image, scratch, [&](int channel, uint8_t* table) {
     size_t counts[256] = {};
-    for (int y = 0; y < to.height; ++y) {
-      std::for_each_n(image.row(c, y), to.width, [&](uint8_t value) { ++counts[value]; });
+    for (int y = 0; y < image.height; ++y) {
+      std::for_each_n(image.row(channel, y), image.width, [&](uint8_t value) { ++counts[value]; });
     }
     int brightest = 255;
     while (!counts[brightest]) --brightest;
     const size_t step = (image.size().area() - counts[brightest]) / 255;
-    uint8_t table[256];
     for (size_t value = 0, darker = step / 2; value < 256; darker += counts[value++]) {
       table[value] = static_cast<uint8_t>(step ? std::min<size_t>(darker / step, 255) : value);
     }
-    for (int y = 0; y < to.height; ++y) {
-      const uint8_t* row = image.row(c, y);
-      std::transform(row, row + to.width, to.row(c, y),
-                     [&](uint8_t value) { return table[value]; });
+  });
+}
+
+Planes adjust_sharpness(const Planes& image, float factor, Scratch& scratch) {
+  const Planes to = scratch.next(image.size());
+  vectorised([image, to, factor] {
+    for (int c = 0; c < 3; ++c) {
+      for (int y = 0; y < to.height; ++y) {
+        const uint8_t* row = image.row(c, y);
+        uint8_t* result = to.row(c, y);
+        std::memcpy(result, row, to.width);  // the outermost pixels stay
+        if (y == 0 || y == to.height - 1) continue;
+        const uint8_t *above = image.row(c, y - 1), *below = image.row(c, y + 1);
+        HVD_INDEPENDENT
+        for (int x = 1; x < to.width - 1; ++x) {
+          const auto three = [x](const uint8_t* line) {
+            return line[x - 1] + line[x] + line[x + 1];
+          };
+          const uint16_t sum = three(above) + three(row) + three(below) + 4 * row[x] + 6;
+          result[x] = static_cast<uint8_t>(blend(sum / 13, row[x], factor));
+        }
+      }
     }
-  }
+  });
   return to;
 }
 

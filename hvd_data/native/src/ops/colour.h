@@ -11,6 +11,10 @@ Planes adjust_saturation(const Planes& image, float factor, bool as_tensor, Scra
 Planes adjust_hue(const Planes& image, float turns, bool as_tensor, Scratch& scratch);
 Planes to_grey(const Planes& image, bool as_tensor, Scratch& scratch);
 Planes solarize(const Planes& image, int threshold, Scratch& scratch);
+Planes lighten_shadows(const Planes& image, int added, Scratch& scratch);
+Planes posterize(const Planes& image, int bits, Scratch& scratch);
+Planes autocontrast(const Planes& image, Scratch& scratch);
+Planes adjust_sharpness(const Planes& image, float factor, Scratch& scratch);
 Planes equalize(const Planes& image, Scratch& scratch);
 
 }  // namespace hvd

@@ -1,17 +1,17 @@
-// Each transform's draws, in the order and the arithmetic of its Python original.
+// From ops to edits: each op's draws, in the order and the arithmetic of its Python original.
 #include <cmath>
 
 #include "ops/edits.h"
+#include "ops/nearest.h"
+#include "ops/numbers.h"
 
 namespace hvd {
 namespace {
 
-constexpr double kLongestSide = 1 << 20;
-
-// Python's round(): ties go to the even number.
-int rounded(double value) {
-  return static_cast<int>(std::nearbyint(std::min(value, 2 * kLongestSide)));
-}
+constexpr int kLongestSide = 1 << 20;
+constexpr int kAttempts = 10;
+constexpr Border kBlack{Padding::kConstant, {}};
+constexpr auto rounded = Calculator::rounded;
 
 // Builds of torch differ in the last bit of exp() and uniform_(), which decides such a side.
 bool is_nearly_a_tie(double side) {
@@ -20,212 +20,268 @@ bool is_nearly_a_tie(double side) {
 
 class Drawer {
  public:
-  Drawer(Generator& generator, View& view) : generator_(generator), view_(view), size_(view.size) {}
+  Drawer(Generators& generators, View& view)
+      : view_(view), size_(view.size), number_(generators, view.size) {}
 
-  bool draw(const Op* op) {
-    for (; is_sure_ && op->code != Code::kLookUp && op->code != Code::kDeblur; ++op) {
-      if (op->code != Code::kMaybe) {
-        draw_op(*op);
-        continue;
-      }
-      const double value = generator_.rand(), p = op->arguments[0];
-      if (!(value < p || (op->whole(2) && value == p))) op += op->whole(1);
-    }
-    view_.ending = op;
-    if (is_sure_ && op->code == Code::kDeblur) draw_deblur(*op);
-    return is_sure_;
+  bool draw(const Block& block) {
+    for (int n = 0; n < block.count && number_.is_sure(); ++n) draw(block.ops[n]);
+    return number_.is_sure();
   }
 
  private:
-  void draw_op(const Op& op) {
-    const double* argument = op.arguments;
+  void draw(const Op& op) {
     switch (op.code) {
-      case Code::kResize:
-        return resize(op, op.whole(1), op.whole(2));
-      case Code::kResizeShort:
-        return resize_short(op);
-      case Code::kResizedCrop:
-        add(Action::kCrop, resized_crop_box(op));
-        return resize(op, op.whole(1), op.whole(2));
-      case Code::kCenterCrop:
-        return center_crop(op);
-      case Code::kRandomCrop:
-        return random_crop(op);
-      case Code::kFlipColumns:
-        add(Action::kFlipColumns);
-        return;
-      case Code::kFlipRows:
-        add(Action::kFlipRows);
-        return;
-      case Code::kJitter:
-        return jitter(op);
-      case Code::kGrey:
-        add(Action::kGrey).as_tensor = op.whole(0);
-        return;
-      case Code::kKernelBlur:
-        is_sure_ = op.whole(0) / 2 < size_.width && op.whole(1) / 2 < size_.height;
-        add(Action::kKernelBlur).kernel = {op.whole(1), op.whole(0)};
-        view_.edits.back().amount = generator_.uniform(argument[2], argument[3]);
-        return;
-      case Code::kBoxBlur:
-        add(Action::kBoxBlur).amount =
-            argument[0] + generator_.rand() * (argument[1] - argument[0]);
-        return;
-      case Code::kSolarize:
-        add(Action::kSolarize).amount =
-            std::isnan(argument[0]) ? generator_.randint(256) : argument[0];
-        return;
-      case Code::kEqualize:
-        add(Action::kEqualize);
-        return;
-      case Code::kPadToMultiple:
-        pad(0, 0, round_up(size_.width, op.whole(0)) - size_.width,
-            round_up(size_.height, op.whole(0)) - size_.height, Padding::kEdge);
-        return;
-      default:
-        is_sure_ = false;
+#define HVD_CASE(Name) \
+  case Code::k##Name:  \
+    return draw(*static_cast<const op::Name*>(op.arguments))
+      HVD_CASE(Let);
+      HVD_CASE(Choose);
+      HVD_CASE(Resize);
+      HVD_CASE(ResizeShort);
+      HVD_CASE(CropArea);
+      HVD_CASE(CenterCrop);
+      HVD_CASE(RandomCrop);
+      HVD_CASE(Pad);
+      HVD_CASE(Mirror);
+      HVD_CASE(Warp);
+      HVD_CASE(Rotate);
+      HVD_CASE(Recolour);
+      HVD_CASE(Reorder);
+      HVD_CASE(KernelBlur);
+      HVD_CASE(Erase);
+      HVD_CASE(ScaleSaturation);
+      HVD_CASE(AddNoise);
+#undef HVD_CASE
     }
   }
 
-  Edit& add(Action action) { return add(action, Rect::all(size_)); }
-  Edit& add(Action action, Rect output) {
-    view_.edits.push_back({action, size_, output});
-    size_ = output.size();
-    is_sure_ &= std::min(size_.height, size_.width) > 0 &&
-                std::max(size_.height, size_.width) <= kLongestSide;
-    return view_.edits.back();
+  void draw(const op::Let& op) { number_.variables[op.variable] = number_(op.value); }
+
+  void draw(const op::Choose& op) {
+    const int branch = rounded(number_(op.branch));
+    if (number_.expect(0 <= branch && branch < op.count)) draw(op.branches[branch]);
   }
 
-  void resize(const Op& op, int height, int width) {
-    const int rows_lost = size_.height - height, columns_lost = size_.width - width;
-    Edit& edit = add(Action::kResize, {0, 0, height, width});
-    edit.filter = static_cast<Filter>(op.whole(0) % kMayResizeDownFirst);
-    edit.down_first =
-        op.whole(0) >= kMayResizeDownFirst && rows_lost > std::max(2 * columns_lost, 0);
-  }
+  void draw(const op::Resize& op) { resize({op.height, op.width}, op.scaling); }
 
-  void resize_short(const Op& op) {
+  void draw(const op::ResizeShort& op) {
     const double shorter = std::min(size_.height, size_.width),
-                 longer = std::max(size_.height, size_.width);
-    const double limit = op.arguments[2];
-    double new_short = op.arguments[1], new_long = std::floor(new_short * longer / shorter);
+                 longer = std::max(size_.height, size_.width), limit = op.longest;
+    double new_short = number_(op.side), new_long = std::floor(new_short * longer / shorter);
     if (limit && (!new_short || new_long > limit)) {
       new_short = std::floor(new_short ? limit * new_short / new_long : limit * shorter / longer);
       new_long = limit;
     }
     if (size_.width > size_.height) std::swap(new_short, new_long);
-    resize(op, rounded(new_long), rounded(new_short));
+    resize({rounded(new_long), rounded(new_short)}, op.scaling);
   }
 
-  Rect resized_crop_box(const Op& op) {
-    const double *scale = op.arguments + 3, *ratio = scale + 2, *log_ratio = ratio + 2;
-    for (int attempt = 0; attempt < 10; ++attempt) {
-      const double area =
-          static_cast<double>(size_.area()) * generator_.uniform(scale[0], scale[1]);
-      const double aspect =
-          static_cast<float>(std::exp(double{generator_.uniform(log_ratio[0], log_ratio[1])}));
-      const double exact_width = std::sqrt(area * aspect), exact_height = std::sqrt(area / aspect);
-      is_sure_ &= !is_nearly_a_tie(exact_width) && !is_nearly_a_tie(exact_height);
-      const int width = rounded(exact_width), height = rounded(exact_height);
+  void draw(const op::CropArea& op) {
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      const auto [width, height] = box_sides(op.library, op.share, op.log_ratio, 1);
+      // timm takes an empty box, and fails on it.
+      number_.expect(op.library == Library::kTorch || (width && height));
       if (0 < width && width <= size_.width && 0 < height && height <= size_.height) {
-        const int top = generator_.randint(size_.height - height + 1);
-        return {top, generator_.randint(size_.width - width + 1), height, width};
+        add(Action::kCrop, placed({height, width}, op.library));
+        return;
       }
     }
     auto [height, width] = size_;
     const double own_ratio = static_cast<double>(width) / height;
-    if (own_ratio < ratio[0]) height = rounded(width / ratio[0]);
-    if (own_ratio > ratio[1]) width = rounded(height * ratio[1]);
-    return {(size_.height - height) / 2, (size_.width - width) / 2, height, width};
+    if (own_ratio < op.ratio.least) height = rounded(width / op.ratio.least);
+    if (own_ratio > op.ratio.most) width = rounded(height * op.ratio.most);
+    add(Action::kCrop, {(size_.height - height) / 2, (size_.width - width) / 2, height, width});
   }
 
-  void pad(int left, int top, int right, int bottom, Padding mode, const double* fill = nullptr) {
+  void draw(const op::CenterCrop& op) {
+    const int down = std::max(op.height - size_.height, 0);
+    const int across = std::max(op.width - size_.width, 0);
+    number_.expect(op.may_pad || !(down | across));
+    pad(across / 2, down / 2, (across + 1) / 2, (down + 1) / 2, kBlack);
+    add(Action::kCrop, {rounded((size_.height - op.height) / 2.0),
+                        rounded((size_.width - op.width) / 2.0), op.height, op.width});
+  }
+
+  void draw(const op::RandomCrop& op) {
+    const auto lacking = [&](int wanted, int padded) {
+      return op.pad_if_needed ? std::max(wanted - padded, 0) : 0;
+    };
+    const int down = lacking(op.height, op.top + size_.height + op.bottom);
+    const int across = lacking(op.width, op.left + size_.width + op.right);
+    if (op.draws == CropDraws::kEachUnlessExact) {
+      pad(op.left + across, op.top + down, op.right + across, op.bottom + down, op.border);
+    } else {  // v1 pads what it has padded, which mirrors differently
+      pad(op.left, op.top, op.right, op.bottom, op.border);
+      pad(across, down, across, down, op.border);
+    }
+    const int spare_down = size_.height - op.height, spare_across = size_.width - op.width;
+    if (!number_.expect(spare_down >= 0 && spare_across >= 0)) return;
+    const bool both = op.draws == CropDraws::kAlways ||
+                      (op.draws == CropDraws::kBothUnlessExact && (spare_down || spare_across));
+    const int top = both || spare_down ? number_.torch().below(spare_down + 1) : 0;
+    const int left = both || spare_across ? number_.torch().below(spare_across + 1) : 0;
+    add(Action::kCrop, {top, left, op.height, op.width});
+  }
+
+  void draw(const op::Pad& op) {
+    const int left = rounded(number_(op.left)), top = rounded(number_(op.top));
+    const int right = rounded(number_(op.right)), bottom = rounded(number_(op.bottom));
+    pad(left, top, right, bottom, op.border);
+  }
+
+  void draw(const op::Mirror& op) {
+    const bool swaps = op.mirroring == Mirroring::kDiagonal;
+    add(Action::kMirror, Rect::all(swaps ? Size{size_.width, size_.height} : size_), &op);
+  }
+
+  void draw(const op::Warp& op) {
+    Matrix matrix;
+    for (int n = 0; n < 6; ++n) matrix[n] = number_(op.matrix[n]);
+    warp(matrix, size_, op.sampling);
+  }
+
+  void draw(const op::Rotate& op) {
+    const double degrees = number_(op.degrees), within_a_turn = std::fmod(degrees, 360);
+    const double angle = -(within_a_turn + (within_a_turn < 0 ? 360 : 0)) * (M_PI / 180);
+    // Pillow keeps 15 decimals, which makes quarter turns exact.
+    const double cosine = std::nearbyint(std::cos(angle) * 1e15) / 1e15;
+    const double sine = std::nearbyint(std::sin(angle) * 1e15) / 1e15;
+    const double x = op.has_centre ? op.centre[0] : size_.width / 2.0;
+    const double y = op.has_centre ? op.centre[1] : size_.height / 2.0;
+    Matrix m{cosine, sine,   cosine * -x + sine * -y + x,
+             -sine,  cosine, -sine * -x + cosine * -y + y};
+    Size to = size_;
+    if (op.expand && !op.has_centre && (sine == 0 || cosine == 0)) {
+      if (cosine == 0) to = {size_.width, size_.height};
+    } else if (op.expand) {
+      to = {extent(m[3], m[4], m[5]), extent(m[0], m[1], m[2])};
+    }
+    const double left = -(to.width - size_.width) / 2.0, top = -(to.height - size_.height) / 2.0;
+    m[2] = m[0] * left + m[1] * top + m[2];
+    m[5] = m[3] * left + m[4] * top + m[5];
+    warp(m, to, op.sampling);
+  }
+
+  void draw(const op::Recolour& op) { recolour(Action::kRecolour, &op, number_(op.amount)); }
+  void draw(const op::Reorder& op) { recolour(Action::kReorder, &op, 0); }
+
+  void draw(const op::KernelBlur& op) {
+    number_.expect(op.width / 2 < size_.width && op.height / 2 < size_.height);
+    recolour(Action::kKernelBlur, &op, number_(op.sigma));
+  }
+
+  void draw(const op::Erase& op) {
+    const int count = rounded(number_(op.count));
+    for (int n = 0; n < count; ++n) {
+      for (int attempt = 0; attempt < kAttempts; ++attempt) {
+        const auto [height, width] = box_sides(op.library, op.share, op.log_ratio, count);
+        if (height >= size_.height || width >= size_.width) continue;
+        erase(op, {height, width});
+        break;
+      }
+    }
+  }
+
+  void draw(const op::ScaleSaturation& op) { view_.float_edits.saturation = number_(op.factor); }
+
+  void draw(const op::AddNoise& op) {
+    view_.float_edits.noise_sigma = std::abs(number_(op.sigma));
+    view_.float_edits.noise_seed = static_cast<uint32_t>(number_(op.seed));
+    expect_many_normals(3 * size_.area());
+  }
+
+  Edit& add(Action action, Rect output, const void* arguments = nullptr) {
+    view_.edits.push_back({action, size_, output, arguments});
+    size_ = output.size();
+    number_.expect(std::min(size_.height, size_.width) > 0 &&
+                   std::max(size_.height, size_.width) <= kLongestSide);
+    return view_.edits.back();
+  }
+
+  void recolour(Action action, const void* op, double amount) {
+    if (view_.program->ending.writing != Writing::kMask)
+      add(action, Rect::all(size_), op).amount = amount;
+  }
+
+  void resize(Size to, const Scaling& scaling) {
+    const Size from = add(Action::kResize, Rect::all(to), &scaling).input;
+    number_.expect(number_.is_sure() && is_certain_nearest(from, to, scaling.filter));
+  }
+
+  void pad(int left, int top, int right, int bottom, const Border& border) {
     if (!(left | top | right | bottom)) return;
     // Pillow's images are mirrored again and again; tensors are refused.
     const bool fits = std::max(left, right) < size_.width && std::max(top, bottom) < size_.height;
-    is_sure_ &= fits || mode == Padding::kConstant || mode == Padding::kEdge;
-    Edit& edit =
-        add(Action::kPad, Rect::between(-top, -left, size_.height + bottom, size_.width + right));
-    edit.padding = mode;
-    if (fill) std::copy_n(fill, 3, edit.fill.begin());
+    number_.expect(fits || border.mode == Padding::kConstant || border.mode == Padding::kEdge);
+    add(Action::kPad, Rect::between(-top, -left, size_.height + bottom, size_.width + right),
+        &border);
   }
 
-  void center_crop(const Op& op) {
-    const int height = op.whole(0), width = op.whole(1);
-    const int short_down = std::max(height - size_.height, 0),
-              short_across = std::max(width - size_.width, 0);
-    is_sure_ = op.whole(2) || !(short_down | short_across);
-    pad(short_across / 2, short_down / 2, (short_across + 1) / 2, (short_down + 1) / 2,
-        Padding::kConstant);
-    add(Action::kCrop, {rounded((size_.height - height) / 2.0),
-                        rounded((size_.width - width) / 2.0), height, width});
+  void warp(const Matrix& matrix, Size to, const Sampling& sampling) {
+    if (matrix == Matrix{1, 0, 0, 0, 1, 0} && to == size_) return;
+    Edit& edit = add(Action::kWarp, Rect::all(to), &sampling);
+    edit.matrix = matrix;
+    number_.expect(number_.is_sure() && is_certain_warp(matrix, edit.input, to, sampling));
   }
 
-  void random_crop(const Op& op) {
-    const int height = op.whole(0), width = op.whole(1);
-    const auto draws = static_cast<CropDraws>(op.whole(2));
-    const auto mode = static_cast<Padding>(op.whole(4));
-    const int left = op.whole(5), top = op.whole(6), right = op.whole(7), bottom = op.whole(8);
-    const int down = op.whole(3) ? std::max(height - (top + size_.height + bottom), 0) : 0;
-    const int across = op.whole(3) ? std::max(width - (left + size_.width + right), 0) : 0;
-    if (draws == CropDraws::kEachUnlessExact) {
-      pad(left + across, top + down, right + across, bottom + down, mode, op.arguments + 9);
-    } else {  // v1 pads what it has padded, which mirrors differently
-      pad(left, top, right, bottom, mode, op.arguments + 9);
-      pad(across, down, across, down, mode, op.arguments + 9);
+  // How many whole pixels the image's corners span under one row of a matrix.
+  int extent(double per_column, double per_row, double offset) const {
+    double least = INFINITY, most = -INFINITY;
+    for (const int x : {0, size_.width}) {
+      for (const int y : {0, size_.height}) {
+        const double place = per_column * x + per_row * y + offset;
+        least = std::min(least, place), most = std::max(most, place);
+      }
     }
-    const int spare_down = size_.height - height, spare_across = size_.width - width;
-    is_sure_ &= spare_down >= 0 && spare_across >= 0;
-    if (!is_sure_) return;
-    const bool both = draws == CropDraws::kAlways ||
-                      (draws == CropDraws::kBothUnlessExact && (spare_down || spare_across));
-    const int crop_top = both || spare_down ? generator_.randint(spare_down + 1) : 0;
-    const int crop_left = both || spare_across ? generator_.randint(spare_across + 1) : 0;
-    add(Action::kCrop, {crop_top, crop_left, height, width});
+    return rounded(std::ceil(most) - std::floor(least));
   }
 
-  void jitter(const Op& op) {
-    const std::array<int, 4> order = generator_.randperm4();
-    float factors[4];
-    for (int n = 0; n < 4; ++n) {
-      const double* range = op.arguments + 1 + 2 * n;
-      factors[n] = std::isnan(range[0]) ? NAN : generator_.uniform(range[0], range[1]);
+  // The two sides of a box with a drawn share of the area, the first longer by a drawn ratio.
+  std::pair<int, int> box_sides(Library library, Range share, Range log_ratio, int boxes) {
+    const double area = number_.uniform(library, share) * static_cast<double>(size_.area()) / boxes;
+    const double exact_ratio = std::exp(number_.uniform(library, log_ratio));
+    const bool in_torch = library == Library::kTorch;
+    const double ratio = in_torch ? static_cast<float>(exact_ratio) : exact_ratio;
+    const double first = std::sqrt(area * ratio), second = std::sqrt(area / ratio);
+    number_.expect(!in_torch || !(is_nearly_a_tie(first) || is_nearly_a_tie(second)));
+    return {rounded(first), rounded(second)};
+  }
+
+  Rect placed(Size box, Library library) {
+    const int top = number_.below(library, size_.height - box.height + 1);
+    return {top, number_.below(library, size_.width - box.width + 1), box.height, box.width};
+  }
+
+  // The noise is torch's in any case, and is drawn before the place.
+  void erase(const op::Erase& op, Size box) {
+    Patch& patch = view_.patches.emplace_back();
+    patch.entry = op.entry;
+    patch.noise = op.noise;
+    if (op.noise) {
+      const size_t count = view_.program->ending.channels * box.area();
+      patch.twister = number_.twister(Library::kTorch);
+      if (expect_many_normals(count)) number_.torch().fill_normal(nullptr, count);
     }
-    for (const int n : order) {
-      if (std::isnan(factors[n])) continue;
-      Edit& edit = add(static_cast<Action>(static_cast<int>(Action::kBrightness) + n));
-      edit.amount = factors[n];
-      edit.as_tensor = op.whole(0);
-    }
+    patch.place = placed(box, op.library);
   }
 
-  void draw_deblur(const Op& op) {
-    view_.deblur = {};
-    if (!op.whole(0)) return;
-    if (generator_.rand() < 0.5f) add(Action::kFlipColumns);
-    if (generator_.rand() < 0.5f) add(Action::kFlipRows);
-    if (generator_.rand() < 0.5f) add(Action::kTranspose, {0, 0, size_.width, size_.height});
-    view_.deblur.channel_order = static_cast<int>(generator_.rand() * 6.0);
-    view_.deblur.saturation = static_cast<float>(0.5 + generator_.rand());
-    const double radius = std::sqrt(-2 * std::log(1.0 - generator_.rand()));
-    const double normal = radius * std::cos(2 * M_PI * generator_.rand());
-    view_.deblur.noise_sigma = op.whole(1) ? std::abs(op.arguments[2] * normal) : 0;
-    view_.deblur.noise_seed = generator_.randint(1 << 24);
-    is_sure_ &= 3 * size_.area() >= 16;  // torch draws fewer normal numbers another way
-  }
+  // torch draws fewer than 16 normal numbers in another way.
+  bool expect_many_normals(size_t count) { return number_.expect(count >= 16); }
 
-  Generator& generator_;
   View& view_;
   Size& size_;
-  bool is_sure_ = true;
+  Calculator number_;
 };
 
 }  // namespace
 
-bool draw_view(const Op* start, Size source, Generator& generator, View& view) {
+bool draw_view(const ViewProgram& program, Size source, Generators& generators, View& view) {
+  view.program = &program;
   view.edits.clear();
+  view.patches.clear();
+  view.float_edits = {};
   view.size = source;
-  return Drawer(generator, view).draw(start + 1);
+  return Drawer(generators, view).draw(program.ops);
 }
 
 }  // namespace hvd

@@ -3,63 +3,51 @@
 
 #include <vector>
 
-#include "ops/deblur.h"
-#include "ops/geometry.h"
+#include "ops/floats.h"
+#include "ops/look_up.h"
 #include "ops/resize.h"
+#include "ops/warp.h"
 
 namespace hvd {
 
-enum class Action {
-  kCrop,
-  kPad,
-  kResize,
-  kFlipColumns,
-  kFlipRows,
-  kTranspose,
-  kBrightness,
-  kContrast,
-  kSaturation,
-  kHue,  // in ColorJitter's numbering
-  kGrey,
-  kSolarize,
-  kEqualize,
-  kKernelBlur,
-  kBoxBlur,
-};
+enum class Action { kCrop, kPad, kResize, kMirror, kWarp, kRecolour, kReorder, kKernelBlur };
 
 struct Edit {
   Action action;
   Size input;
-  Rect output;  // a crop's or a pad's lies in the input's coordinates; others start at 0
-  float amount = 0;
-  bool as_tensor = false;
-  Filter filter = {};
-  bool down_first = false;
-  Padding padding = {};
-  Colour fill = {};
-  Size kernel = {};
+  Rect output;            // a crop's or a pad's lies in the input's coordinates; others start at 0
+  const void* arguments;  // what needs no draw: an op, or its Scaling, Border or Sampling
+  double amount = 0;
+  Matrix matrix = {};
   Rect window = {};  // the part of the output that later edits depend on
+
+  template <class T>
+  const T& as() const {
+    return *static_cast<const T*>(arguments);
+  }
 };
 
 struct View {
-  int source;
+  const ViewProgram* program;
   std::vector<Edit> edits;
+  std::vector<Patch> patches;
+  FloatEdits float_edits;
   Size size;
-  const Op* ending;
-  DeblurDraws deblur;
   Rect region;  // the part of the source that it depends on
 
-  int output_count() const { return ending->code == Code::kDeblur ? ending->whole(4) : 1; }
+  int output_count() const {
+    return program->ending.writing == Writing::kPyramid ? program->ending.levels : 1;
+  }
 };
 
-// Makes the draws of the ops after `start`, up to the view's ending. False where torchvision would
-// raise, or might round a draw another way.
-bool draw_view(const Op* start, Size source, Generator& generator, View& view);
+// False where the library would raise, or might round a draw another way.
+bool draw_view(const ViewProgram& program, Size source, Generators& generators, View& view);
 
 // Works backwards from the result, to set each edit's window and the view's region.
 void narrow_view(View& view);
 
 // `region` holds the view's region of its source.
-Planes apply_edits(const View& view, Planes region, Resizer& resizer, Scratch& scratch);
+void render_view(const View& view, Planes region, uint8_t* const* outputs, Resizer& resizer,
+                 Scratch& scratch);
 
 }  // namespace hvd

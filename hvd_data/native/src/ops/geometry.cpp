@@ -47,9 +47,9 @@ Planes flip_rows(const Planes& image) {
 }
 
 Planes flip_columns(const Planes& image, Scratch& scratch) {
-  const Planes to = scratch.next(image.size());
+  const Planes to = scratch.next_like(image, image.size());
   vectorised([image, to] {
-    for (int c = 0; c < 3; ++c) {
+    for (int c = 0; c < to.distinct_planes(); ++c) {
       for (int y = 0; y < to.height; ++y) {
         const uint8_t* last = image.row(c, y) + to.width - 1;
         uint8_t* row = to.row(c, y);
@@ -82,7 +82,8 @@ Planes transpose(const Planes& image, Scratch& scratch) {
   return to;
 }
 
-Planes pad(const Planes& image, Rect window, Padding mode, Colour fill, Scratch& scratch) {
+Planes pad(const Planes& image, Rect window, const Border& border, Scratch& scratch) {
+  const Padding mode = border.mode;
   const Planes to = scratch.next(window.size());
   const int first_inside = std::clamp(-window.left, 0, to.width);
   const int end_inside = std::clamp(image.width - window.left, 0, to.width);
@@ -90,7 +91,7 @@ Planes pad(const Planes& image, Rect window, Padding mode, Colour fill, Scratch&
     for (int y = 0; y < to.height; ++y) {
       uint8_t* row = to.row(c, y);
       const int source_y = padded_source(window.top + y, image.height, mode);
-      if (source_y < 0 || mode == Padding::kConstant) std::memset(row, fill[c], to.width);
+      if (source_y < 0 || mode == Padding::kConstant) std::memset(row, border.fill[c], to.width);
       if (source_y < 0) continue;
       const uint8_t* from = image.row(c, source_y);
       if (first_inside < end_inside) {

@@ -4,11 +4,9 @@
 #include <array>
 
 #include "image.h"
-#include "interface.h"
+#include "program.h"
 
 namespace hvd {
-
-using Colour = std::array<uint8_t, 3>;
 
 Planes flip_rows(const Planes& image);
 Planes flip_columns(const Planes& image, Scratch& scratch);
@@ -16,7 +14,7 @@ Planes transpose(const Planes& image, Scratch& scratch);
 void transpose_into(Planes image, Planes to);
 
 // `window` may reach outside the image, on any side.
-Planes pad(const Planes& image, Rect window, Padding mode, Colour fill, Scratch& scratch);
+Planes pad(const Planes& image, Rect window, const Border& border, Scratch& scratch);
 
 // Where position `index` of an endlessly padded line lies within its `length`; -1 for the fill.
 inline int padded_source(int index, int length, Padding mode) {

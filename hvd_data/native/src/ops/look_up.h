@@ -2,11 +2,21 @@
 #pragma once
 
 #include "image.h"
+#include "request.h"
 
 namespace hvd {
 
-// Writes a contiguous (3, height, width) tensor. `table` holds 3 x 256 elements of 2, 4 or 8
-// bytes, or is null to keep the bytes.
-void look_up(const Planes& image, const void* table, int element_bytes, uint8_t* to);
+// A rectangle that is painted over the converted image.
+struct Patch {
+  Rect place;
+  int entry;
+  bool noise;
+  Twister twister;  // torch's, about to draw the noise
+};
+
+// Each writes into a dense tensor of the image's size.
+void look_up(const Planes& image, const Ending& ending, uint8_t* to, Buffer& spare);
+void paint(const Patch& patch, Size size, const Ending& ending, uint8_t* to, Buffer& spare);
+void write_mask(const Planes& image, const Ending& ending, uint8_t* to);
 
 }  // namespace hvd

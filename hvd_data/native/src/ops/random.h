@@ -1,34 +1,47 @@
-// torch's CPU generator, a Mersenne Twister, and the way in which its samplers consume it.
+// The ways in which torch, Python and NumPy each draw from their Mersenne Twister.
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
+
+#include "request.h"
 
 namespace hvd {
 
-class Generator {
- public:
-  void seed(uint32_t seed, int64_t skipped = 0);
-  // The 32-bit words taken since then.
-  int64_t draws() const { return draws_; }
+// As each library's seeding function does with a number of 32 bits.
+void seed_twister(Twister& twister, Library library, uint32_t seed);
 
-  float rand() { return to_unit(next()); }
+class TorchRandom {
+ public:
+  explicit TorchRandom(Twister& twister) : twister_(twister) {}
+
+  float rand();
   float uniform(double least, double most);
-  int randint(int count) { return static_cast<int>(next() % static_cast<uint32_t>(count)); }
-  std::array<int, 4> randperm4();
-  // `normal_()` of a contiguous tensor of at least 16 floats, straight after seeding.
+  int below(int count);
+  float exponential();
+  // `normal_()` of a contiguous tensor of at least 16 floats. A null `to` only makes the draws.
   void fill_normal(float* to, size_t count);
 
  private:
-  static constexpr int kWords = 624;
-  static float to_unit(uint32_t word) { return static_cast<int>(word & 0xFFFFFF) * 0x1p-24f; }
-  uint32_t next();
   void fill_uniform(float* to, size_t count);
-  void twist();
 
-  uint32_t state_[kWords + 1];
-  int64_t draws_;
+  Twister& twister_;
 };
+
+class PythonRandom {
+ public:
+  explicit PythonRandom(Generators& generators)
+      : twister_(generators.twisters[static_cast<int>(Library::kPython)]), all_(generators) {}
+
+  double random();
+  double uniform(double least, double most) { return least + (most - least) * random(); }
+  int below(int count);
+  double gauss();
+
+ private:
+  Twister& twister_;
+  Generators& all_;
+};
+
+int numpy_below(Twister& twister, int count);
 
 }  // namespace hvd

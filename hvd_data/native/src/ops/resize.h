@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "image.h"
-#include "interface.h"
+#include "program.h"
 
 namespace hvd {
 

@@ -8,6 +8,8 @@ using namespace hvd;
 extern "C" {
 
 int hvd_interface_version() { return kInterfaceVersion; }
+const char* hvd_program_declarations() { return kProgramDeclarations; }
+const char* hvd_request_declarations() { return kRequestDeclarations; }
 int hvd_has_libjpeg() { return decode_with_libjpeg != nullptr; }
 void hvd_use_libjpeg(decltype(decode_with_libjpeg) decode) { decode_with_libjpeg = decode; }
 int hvd_uses_vectors() { return use_avx2; }
@@ -17,7 +19,7 @@ Renderer* hvd_renderer_new() { return new (std::nothrow) Renderer; }
 void hvd_renderer_free(Renderer* renderer) { delete renderer; }
 
 // `shapes` gets the source's, then each output's.
-Status hvd_prepare(Renderer* renderer, const Request* request, int64_t slot, const GivenPixels* given,
+Status hvd_prepare(Renderer* renderer, const Request* request, int64_t slot, const Inputs* given,
                    Shape* shapes) {
   const Status status = renderer->prepare(*request, slot, given);
   if (status == Status::kDone) {
@@ -29,31 +31,20 @@ Status hvd_prepare(Renderer* renderer, const Request* request, int64_t slot, con
 
 Status hvd_render(Renderer* renderer, uint8_t* const* outputs) { return renderer->render(outputs); }
 
-// Whether a finished request's files are still what they were when it read them.
-int hvd_is_fresh(const Request* request) {
-  std::string path;
-  for (int64_t slot = 0; slot < request->count; ++slot) {
-    uint64_t stamp = 1;
-    for (int n = 0; n < request->source_count; ++n) {
-      find_path(request->files[n], slot, path);
-      stamp = stamped(stamp, key_of(path, request->files[n].exif));
-    }
-    if (!stamp || stamp != request->stamps[slot]) return false;
-  }
-  return true;
-}
-
 Queue* hvd_queue_new() { return new (std::nothrow) Queue; }
 void hvd_queue_free(Queue* queue) { delete queue; }
-void hvd_submit(Queue* queue, Request* request) { queue->submit(*request); }
+void hvd_submit(Queue* queue, Request* request, bool is_urgent) {
+  queue->submit(*request, is_urgent);
+}
 Status hvd_work(Queue* queue, Renderer* renderer, Request** request, int64_t* slot) {
   return queue->work(*renderer, *request, *slot);
 }
-void hvd_finish(Queue* queue, Request* request) { queue->finish(*request); }
+void hvd_finish(Queue* queue, Request* request, int64_t slot) { queue->finish(*request, slot); }
 int hvd_wait(Queue* queue, const Request* request, int milliseconds) {
   return queue->wait(*request, milliseconds);
 }
 void hvd_cancel(Queue* queue, Request* request) { queue->cancel(*request); }
+void hvd_dismiss_one(Queue* queue) { queue->dismiss_one(); }
 void hvd_stop(Queue* queue) { queue->stop(); }
 }
 #pragma GCC visibility pop

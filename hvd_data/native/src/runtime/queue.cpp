@@ -2,30 +2,36 @@
 
 namespace hvd {
 
-void Queue::submit(Request& request) {
+void Queue::submit(Request& request, bool is_urgent) {
   const std::lock_guard lock(mutex_);
   request.started = 0;
   request.unfinished = request.count;
-  if (request.count) requests_.push_back(&request);
+  if (request.count) requests_.insert(is_urgent ? requests_.begin() : requests_.end(), &request);
   submitted_.notify_all();
 }
 
 Status Queue::work(Renderer& renderer, Request*& request, int64_t& slot) {
   for (std::unique_lock lock(mutex_);;) {
-    submitted_.wait(lock, [this] { return stopped_ || !requests_.empty(); });
-    if (stopped_) return Status::kStopped;
+    submitted_.wait(lock, [this] { return stopped_ || dismissals_ || !requests_.empty(); });
+    if (stopped_ || dismissals_) {
+      dismissals_ -= !stopped_;
+      return Status::kStopped;
+    }
     request = requests_.front();
     slot = request->started++;
     if (request->started == request->count) requests_.pop_front();
+    request->busy[slot] = true;
     lock.unlock();
     if (const Status status = renderer.fill(*request, slot); status != Status::kDone) return status;
     lock.lock();
+    request->busy[slot] = false;
     count_off(*request, 1);
   }
 }
 
-void Queue::finish(Request& request) {
+void Queue::finish(Request& request, int64_t slot) {
   const std::lock_guard lock(mutex_);
+  request.busy[slot] = false;
   count_off(request, 1);
 }
 
@@ -41,6 +47,12 @@ void Queue::cancel(Request& request) {
   requests_.erase(std::remove(requests_.begin(), requests_.end(), &request), requests_.end());
   count_off(request, request.count - request.started);
   request.started = request.count;
+}
+
+void Queue::dismiss_one() {
+  const std::lock_guard lock(mutex_);
+  ++dismissals_;
+  submitted_.notify_all();
 }
 
 void Queue::stop() {

@@ -1,7 +1,5 @@
 #include "runtime/renderer.h"
 
-#include "ops/look_up.h"
-
 namespace hvd {
 namespace {
 
@@ -18,14 +16,10 @@ Status guarded(Work work) noexcept {
 
 }  // namespace
 
-Status Renderer::prepare(const Request& request, int64_t slot, const GivenPixels* given) noexcept {
+Status Renderer::prepare(const Request& request, int64_t slot, const Inputs* given) noexcept {
   return guarded([&] {
-    for (int n = 0; given && n < request.source_count; ++n) sources_[n].open(given[n]);
-    if (!given && !open_sources(request, slot)) return Status::kNeedsPixels;
-    const bool sizes_match = sources_[request.source_count - 1].size() == source_size();
-    if (!sizes_match || !draw_views(request, request.seeds[slot])) return Status::kDeclined;
-    request.draws[slot] = generator_.draws();
-    return Status::kDone;
+    find_sources(given ? given : request.inputs, request.input_count, given ? 0 : slot);
+    return open_and_draw(request, slot);
   });
 }
 
@@ -37,46 +31,63 @@ Status Renderer::render(uint8_t* const* outputs) noexcept {
 }
 
 Status Renderer::fill(const Request& request, int64_t slot) noexcept {
-  if (const Status status = prepare(request, slot, nullptr); status != Status::kDone) return status;
-  if (request.output_count != static_cast<int64_t>(shapes_.size())) return Status::kOtherSize;
-  for (size_t n = 0; n < shapes_.size(); ++n) {
-    const Output& output = request.outputs[n];
-    if (output.shape.height != shapes_[n].height || output.shape.width != shapes_[n].width)
-      return Status::kOtherSize;
-    outputs_[n] = output.data + slot * output.slot_bytes;
-  }
-  return render(outputs_.data());
+  return guarded([&] {
+    const uint64_t stamp = find_sources(request.inputs, request.input_count, slot);
+    if (stamp && stamp == request.stamps[slot]) return Status::kDone;
+    request.stamps[slot] = stamp;
+    if (const Status status = open_and_draw(request, slot); status != Status::kDone) return status;
+    if (request.output_count != static_cast<int>(shapes_.size())) return Status::kOtherSize;
+    outputs_.clear();
+    for (size_t n = 0; n < shapes_.size(); ++n) {
+      const Output& output = request.outputs[n];
+      if (output.shape.height != shapes_[n].height || output.shape.width != shapes_[n].width)
+        return Status::kOtherSize;
+      outputs_.push_back(output.data + request.rows[slot] * output.row_bytes);
+    }
+    render_views(outputs_.data());
+    return Status::kDone;
+  });
 }
 
-bool Renderer::open_sources(const Request& request, int64_t slot) {
-  uint64_t stamp = 1;
-  bool all_open = true;
-  for (int n = 0; n < request.source_count; ++n) {
-    all_open &= sources_[n].open(request.files[n], slot);
-    stamp = stamped(stamp, sources_[n].key());
-  }
-  request.stamps[slot] = stamp;
-  return all_open;
+uint64_t Renderer::find_sources(const Inputs* inputs, int count, int64_t slot) {
+  uint64_t stamp = 1 + inputs[0].max_pixels;
+  for (int n = 0; n < count; ++n) stamp = stamped(stamp, sources_[n].find(inputs[n], slot));
+  return stamp;
 }
 
-bool Renderer::draw_views(const Request& request, uint32_t seed) {
-  const Op* const end = request.ops + request.op_count;
-  views_.resize(
-      std::count_if(request.ops, end, [](const Op& op) { return op.code == Code::kView; }));
+Status Renderer::open_and_draw(const Request& request, int64_t slot) {
+  for (int n = 0; n < request.input_count; ++n) {
+    if (!sources_[n].open()) return Status::kNeedsPixels;
+  }
+  if (!(sources_[request.input_count - 1].size() == source_size())) return Status::kDeclined;
+  views_.resize(request.view_count);
   shapes_.clear();
-  const Op* start = request.ops;
-  for (View& view : views_) {
-    if (start == request.ops || start->whole(1)) generator_.seed(seed, request.first_draw);
-    view.source = start->whole(0);
-    if (!draw_view(start, source_size(), generator_, view)) return false;
+  for (int n = 0; n < request.view_count; ++n) {
+    const ViewProgram& program = request.views[n];
+    Generators& generators = program.repeats_draws ? repeated_ : generators_;
+    if (n == 0 || program.repeats_draws) start_generators(request, slot, generators);
+    View& view = views_[n];
+    if (!draw_view(program, source_size(), generators, view)) return Status::kDeclined;
     narrow_view(view);
     Size size = view.size;
-    for (int n = 0; n < view.output_count(); ++n, size = halved(size))
+    for (int level = 0; level < view.output_count(); ++level, size = halved(size))
       shapes_.push_back({size.height, size.width});
-    start = view.ending + 1;
   }
-  outputs_.resize(shapes_.size());
-  return true;
+  if (request.generators) request.generators[slot] = generators_;
+  return Status::kDone;
+}
+
+void Renderer::start_generators(const Request& request, int64_t slot,
+                                Generators& generators) const {
+  if (!request.seeds) {
+    generators = request.generators[slot];
+    return;
+  }
+  generators.has_gauss = false;
+  for (int n = 0; n < 3; ++n) {
+    if (request.draws_from[n])
+      seed_twister(generators.twisters[n], static_cast<Library>(n), request.seeds[3 * slot + n]);
+  }
 }
 
 void Renderer::render_views(uint8_t* const* outputs) {
@@ -84,23 +95,15 @@ void Renderer::render_views(uint8_t* const* outputs) {
   Rect region{};
   Planes pixels{};
   for (const View& view : views_) {
-    if (view.source != source) {
-      source = view.source;
+    if (view.program->source != source) {
+      source = view.program->source;
       region = view.region;
       for (const View& other : views_) {
-        if (other.source == source) region = region.joined(other.region);
+        if (other.program->source == source) region = region.joined(other.region);
       }
       pixels = sources_[source].read(region);
     }
-    const Planes image =
-        apply_edits(view, pixels.crop(view.region.within(region)), resizer_, scratch_);
-    const Op& ending = *view.ending;
-    if (ending.code == Code::kLookUp) {
-      look_up(image, ending.table, ending.whole(0), *outputs);
-    } else {
-      write_deblur_levels(image, view.deblur, ending.arguments[3], outputs, view.output_count(),
-                          scratch_.temporary);
-    }
+    render_view(view, pixels.crop(view.region.within(region)), outputs, resizer_, scratch_);
     outputs += view.output_count();
   }
 }

@@ -8,23 +8,25 @@ namespace hvd {
 
 class Renderer {
  public:
-  // Opens the slot's files, or takes the `given` pixels, and makes the draws.
-  Status prepare(const Request& request, int64_t slot, const GivenPixels* given) noexcept;
-  // Writes what was prepared: a contiguous tensor for each of `shapes()`.
+  // Opens the slot's inputs, or else the first slot of those `given`, and makes the draws.
+  Status prepare(const Request& request, int64_t slot, const Inputs* given) noexcept;
+  // Writes what was prepared: a dense tensor for each of `shapes()`.
   Status render(uint8_t* const* outputs) noexcept;
-  // Both, into the slot of the request's own outputs.
+  // Both, into the slot's row of the request's own outputs.
   Status fill(const Request& request, int64_t slot) noexcept;
 
   const std::vector<Shape>& shapes() const { return shapes_; }
   Size source_size() const { return sources_[0].size(); }
 
  private:
-  bool open_sources(const Request& request, int64_t slot);
-  bool draw_views(const Request& request, uint32_t seed);
+  // Returns the sample's stamp.
+  uint64_t find_sources(const Inputs* inputs, int count, int64_t slot);
+  Status open_and_draw(const Request& request, int64_t slot);
+  void start_generators(const Request& request, int64_t slot, Generators& generators) const;
   void render_views(uint8_t* const* outputs);
 
-  Source sources_[kMaxSources];
-  Generator generator_;
+  Source sources_[kMaxInputs];
+  Generators generators_, repeated_;
   std::vector<View> views_;
   std::vector<Shape> shapes_;
   std::vector<uint8_t*> outputs_;

@@ -1,4 +1,4 @@
-// The floating-point end of transforms/deblur.py: saturation, noise and the Gaussian pyramid.
+// Output in floating point: saturation and noise without rounding, and a Gaussian pyramid.
 #pragma once
 
 #include "image.h"
@@ -6,8 +6,7 @@
 
 namespace hvd {
 
-struct DeblurDraws {
-  int channel_order = 0;
+struct FloatEdits {
   float saturation = 1, noise_sigma = 0;
   uint32_t noise_seed = 0;
 };
@@ -15,7 +14,7 @@ struct DeblurDraws {
 inline Size halved(Size size) { return {(size.height + 1) / 2, (size.width + 1) / 2}; }
 
 // Writes `level_count` tensors of floats, each `halved` from the last.
-void write_deblur_levels(const Planes& image, const DeblurDraws& draws, float divisor,
-                         uint8_t* const* levels, int level_count, Buffer& spare);
+void write_pyramid(const Planes& image, const FloatEdits& edits, float divisor,
+                   uint8_t* const* levels, int level_count, Buffer& spare);
 
 }  // namespace hvd

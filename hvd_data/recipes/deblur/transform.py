@@ -1,7 +1,7 @@
 """DeepDeblur's preparation of a blurred image and its sharp twin."""
 
 from dataclasses import dataclass
-from itertools import permutations
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,15 +9,15 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from hvd_data.compiler.pipelines import Pipeline, SelfCompiling
 from hvd_data.images.pyramid import Planes, gaussian_pyramid
+from hvd_data.native.program import PILLOW
+from hvd_data.recipes.deblur.program import CHANNEL_ORDERS, NOISE_SIGMA_SPREAD, deblur_program
 
 Pixels = NDArray[np.uint8]
 Levels = torch.Tensor | list[torch.Tensor]
 PadWidth = int | tuple[tuple[int, int], ...]
 Prepared = tuple[Levels, Levels | Literal[False], PadWidth]
-
-CHANNEL_ORDERS = tuple(permutations(range(3)))
-NOISE_SIGMA_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Augmentation:
 
 
 @dataclass(eq=False)
-class DeblurTransform:
+class DeblurTransform(SelfCompiling):
     """`(blur, sharp or None)` to `(blur, sharp or False, pad_width)`; None turns a step off."""
 
     patch_size: int | None = None
@@ -50,6 +50,11 @@ class DeblurTransform:
             return np.asarray(image if self.patch_size is None else image.crop(box))
 
         return self.apply(region(blur), None if sharp is None else region(sharp), augmentation)
+
+    def pipeline(self, sources: int) -> Pipeline:
+        original = self if sources == 2 else partial(self, sharp=None)
+        names = (type(self).__name__,)
+        return Pipeline(deblur_program(self, sources), original, names, (PILLOW,) * sources)
 
     def draw_box(self, width: int, height: int) -> tuple[int, int, int, int]:
         """The region to read: left, top, right, bottom."""

@@ -31,9 +31,10 @@ class DeblurDataset(PairDataset):
         inputs = ImageFiles(root, blurred, exif, pixel_cache)
         targets = None if sharp is None else ImageFiles(root, sharp, exif, pixel_cache)
         super().__init__(inputs, targets, transform)
+        self._names = blurred
 
     def item(self, index: int, pair: Any) -> tuple[Any, ...]:
-        return (*pair, index, self.inputs.paths[index])
+        return (*pair, index, self._names[index])
 
 
 def _find(name: str, root: str, mode: str) -> tuple[PackedStrings, PackedStrings | None]:

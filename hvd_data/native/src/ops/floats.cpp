@@ -1,4 +1,4 @@
-#include "ops/deblur.h"
+#include "ops/floats.h"
 
 #include <cmath>
 
@@ -7,9 +7,6 @@
 
 namespace hvd {
 namespace {
-
-constexpr int kChannelOrders[6][3] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
-                                      {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
 
 // scikit-image's blur before halving: a sigma of 2/3, out to 4 sigmas.
 constexpr int kRadius = 3, kTaps = 2 * kRadius + 1;
@@ -25,10 +22,10 @@ const auto kBell = [] {
 float clipped(float value) { return std::min(std::max(value, 0.f), 255.f); }
 
 template <bool kNoisy>
-void write_finest(Planes image, DeblurDraws draws, float divisor, const float* noise, float* to) {
+void write_finest(Planes image, FloatEdits edits, float divisor, const float* noise, float* to) {
   vectorised([=] {
     size_t done = 0;
-    for (const int channel : kChannelOrders[draws.channel_order]) {
+    for (int channel = 0; channel < 3; ++channel) {
       for (int y = 0; y < image.height; ++y, done += image.width) {
         const uint8_t *red = image.row(0, y), *green = image.row(1, y), *blue = image.row(2, y);
         const uint8_t* own = image.row(channel, y);
@@ -36,8 +33,8 @@ void write_finest(Planes image, DeblurDraws draws, float divisor, const float* n
         for (int x = 0; x < image.width; ++x) {
           const uint8_t r = red[x], g = green[x], b = blue[x];
           const float brightest = std::max(r, std::max(g, b));
-          float value = clipped((own[x] - brightest) * draws.saturation + brightest);
-          if (kNoisy) value = clipped(value + noise[done + x] * draws.noise_sigma);
+          float value = clipped((own[x] - brightest) * edits.saturation + brightest);
+          if (kNoisy) value = clipped(value + noise[done + x] * edits.noise_sigma);
           to[done + x] = value / divisor;
         }
       }
@@ -112,17 +109,17 @@ void halve_plane(const float* plane, Size size, float* to, Buffer& spare) {
 
 }  // namespace
 
-void write_deblur_levels(const Planes& image, const DeblurDraws& draws, float divisor,
-                         uint8_t* const* levels, int level_count, Buffer& spare) {
+void write_pyramid(const Planes& image, const FloatEdits& edits, float divisor,
+                   uint8_t* const* levels, int level_count, Buffer& spare) {
   const auto level = [=](int n) { return reinterpret_cast<float*>(levels[n]); };
   Size size = image.size();
-  if (draws.noise_sigma > 0) {
-    Generator generator;
-    generator.seed(draws.noise_seed);
-    generator.fill_normal(level(0), 3 * size.area());
-    write_finest<true>(image, draws, divisor, level(0), level(0));
+  if (edits.noise_sigma > 0) {
+    Twister twister;
+    seed_twister(twister, Library::kTorch, edits.noise_seed);
+    TorchRandom(twister).fill_normal(level(0), 3 * size.area());
+    write_finest<true>(image, edits, divisor, level(0), level(0));
   } else {
-    write_finest<false>(image, draws, divisor, nullptr, level(0));
+    write_finest<false>(image, edits, divisor, nullptr, level(0));
   }
   for (int n = 1; n < level_count; ++n, size = halved(size)) {
     for (int c = 0; c < 3; ++c) {

@@ -1,0 +1,91 @@
+"""The ingredients of torchvision's datasets, which keep their own meaning."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torchvision
+from torch.utils.data import default_collate
+from torchvision.datasets import CIFAR10, DatasetFolder, folder
+
+from hvd_data.datasets.arrays import ArrayImages
+from hvd_data.datasets.ingredients import Images, Ingredients, is_unpatched
+from hvd_data.images.as_pillow import pillows_pixel_limit
+from hvd_data.native.inputs import InFiles, Inputs
+from hvd_data.order.keys import Indices
+from hvd_data.storage.packed import PackedStrings
+
+
+def torchvision_ingredients(dataset: Any) -> Ingredients | str | None:
+    """By the method that reads a sample, so that it covers subclasses. None for other datasets."""
+    reading = getattr(type(dataset), "__getitem__", None)
+    if reading is DatasetFolder.__getitem__:
+        is_known = _is_pillow(dataset.loader)
+        return _Folder(dataset) if is_known else "the dataset has a loader of its own"
+    if reading is CIFAR10.__getitem__:
+        data = dataset.data
+        is_known = isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.size > 0
+        return (
+            _Cifar(dataset) if is_known and data.shape[3:] == (3,) else "its data is no RGB array"
+        )
+    return None
+
+
+def _is_pillow(loader: Any) -> bool:
+    if loader is folder.default_loader and torchvision.get_image_backend() == "PIL":
+        return is_unpatched(loader) and _is_pillow(folder.pil_loader)
+    return loader is folder.pil_loader and is_unpatched(loader) and loader.__name__ == "pil_loader"
+
+
+class _Labelled(Ingredients):
+    @abstractmethod
+    def _target(self, index: int) -> Any: ...
+
+    def fields(self, index: int) -> tuple[Any, ...]:
+        target, change = self._target(index), self.dataset.target_transform
+        return (target if change is None else change(target),)
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        return [default_collate([self._target(index) for index in indices.tolist()])]
+
+
+class _Folder(_Labelled):
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [_FolderImages(self.dataset)]
+
+    def _target(self, index: int) -> Any:
+        return self.dataset.samples[index][1]
+
+
+class _Cifar(_Labelled):
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [ArrayImages(self.dataset.data)]
+
+    def _target(self, index: int) -> Any:
+        return self.dataset.targets[index]
+
+
+@dataclass(eq=False)
+class _FolderImages:
+    """Never turned upright, and under Pillow's own pixel limit."""
+
+    dataset: Any
+
+    def __len__(self) -> int:
+        return len(self.dataset.samples)
+
+    def path(self, index: int) -> str:
+        return os.fsdecode(self.dataset.samples[index][0])
+
+    def load(self, index: int) -> Any:
+        return self.dataset.loader(self.dataset.samples[index][0])
+
+    def fetch(self, indices: Indices) -> Inputs:
+        samples = (self.dataset.samples[index] for index in indices.tolist())
+        paths = PackedStrings(path for path, _ in samples)
+        return Inputs(InFiles(b"", paths, np.arange(len(indices))), "ignore", pillows_pixel_limit())

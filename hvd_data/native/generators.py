@@ -1,0 +1,75 @@
+"""Moving the states of the three global generators into the core, and back."""
+
+import functools
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hvd_data.native import core
+
+_WORDS = 624
+# The start of torch's state. Checkpoints hold it, so it does not change; a test pins it.
+_TORCH_STATE = np.dtype(
+    [("seed", "u8"), ("left", "i4"), ("seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS)]
+)
+
+
+@functools.cache
+def _dtype() -> np.dtype[np.void]:
+    dtype: np.dtype[np.void] = np.dtype(core.declarations().types["Generators"])
+    return dtype
+
+
+class GeneratorStates:
+    """One `Generators` of src/request.h for each slot. `used` says which libraries matter."""
+
+    def __init__(self, count: int, used: Sequence[bool]) -> None:
+        self.array = np.zeros(count, _dtype())
+        self._words = self.array["twisters"]["words"][..., :_WORDS]  # (slot, library, word)
+        self._positions = self.array["twisters"]["position"]
+        self._uses_python, self._uses_numpy, _ = used
+
+    def take(self) -> bool:
+        """Copy the global generators to the first slot. False if one is no Mersenne Twister."""
+        words, positions = self._words[0], self._positions[0]
+        if self._uses_python:
+            _, state, gauss = random.getstate()
+            words[0], positions[0] = state[:_WORDS], state[_WORDS]
+            self.array["has_gauss"], self.array["gauss"] = gauss is not None, gauss or 0
+        if self._uses_numpy:
+            numpy_state: Any = np.random.get_state(legacy=False)
+            if numpy_state["bit_generator"] != "MT19937":
+                return False
+            words[1], positions[1] = numpy_state["state"]["key"], numpy_state["state"]["pos"]
+        twister = _twister_in(torch.default_generator.get_state())
+        words[2], positions[2] = twister["words"][0], _WORDS + 1 - twister["left"][0]
+        self._taken = self.array.copy()
+        return True
+
+    def undo(self) -> None:
+        """Set the global generators back to what `take` found."""
+        self.array[:] = self._taken
+        self.give()
+
+    def give(self, slot: int = 0) -> None:
+        """Set the global generators to where the core left them."""
+        words, positions = self._words[slot], self._positions[slot].tolist()
+        if self._uses_python:
+            gauss = float(self.array["gauss"][slot]) if self.array["has_gauss"][slot] else None
+            random.setstate((3, (*words[0].tolist(), positions[0]), gauss))
+        if self._uses_numpy:
+            numpy_state: Any = np.random.get_state(legacy=False)
+            np.random.set_state({**numpy_state, "state": {"key": words[1], "pos": positions[1]}})
+        state = torch.default_generator.get_state()
+        twister, left = _twister_in(state), _WORDS + 1 - positions[2]
+        if twister["left"][0] != left or twister["words"][0, 0] != words[2, 0]:
+            twister["words"], twister["left"], twister["next"] = words[2], left, positions[2]
+            torch.default_generator.set_state(state)
+
+
+def _twister_in(state: torch.Tensor) -> NDArray[Any]:
+    return state.numpy()[: _TORCH_STATE.itemsize].view(_TORCH_STATE)
