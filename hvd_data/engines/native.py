@@ -84,9 +84,6 @@ class NativeEngine:
                     self._early.append(self._start(threads, task, is_early=True))
                 # No name holds the batch here, so its memory is free as soon as the loop drops it.
                 yield self._finish(threads, started)
-        except TimedOut as error:
-            _abandon(threads, self._early)
-            raise RuntimeError(str(error)) from None
         finally:
             if not is_exiting():
                 _abandon(threads, started)
@@ -144,8 +141,14 @@ class NativeEngine:
         return _Started(task, early.popleft().jobs, is_early=True) if same else None
 
     def _finish(self, threads: Threads, started: deque[_Started]) -> Delivery:
+        try:
+            return self._finish_by(Deadline(self._options.timeout), threads, started)
+        except TimedOut as error:
+            _abandon(threads, self._early)
+            raise RuntimeError(str(error)) from None
+
+    def _finish_by(self, deadline: Deadline, threads: Threads, started: deque[_Started]) -> Delivery:
         """The jobs stay in `started` until they have ended, so that an interrupt abandons them."""
-        deadline = Deadline(self._options.timeout)
         for job in started[0].jobs:
             if started[0].is_early:
                 _do_again_what_changed(threads, job, deadline)
