@@ -22,7 +22,9 @@ def own_numbering(dataset: Any) -> tuple[list[str], dict[str, int]] | None:
     if is_unpatched(find_classes):
         return None
     classes, numbers = find_classes(dataset.root)
-    if not isinstance(numbers, Mapping) or not all(isinstance(n, Integral) for n in numbers.values()):
+    if not isinstance(numbers, Mapping) or not all(
+        isinstance(n, Integral) for n in numbers.values()
+    ):
         raise TypeError(
             f"{name}.find_classes gave {numbers!r:.80}; it must return the class names, and a dict "
             "from each to a whole number"

@@ -13,7 +13,9 @@ def warn_of_masks(inputs: Images, targets: Images) -> None:
     """A few flat colours beside a photograph's many. Unreadable files are left for the loader."""
     tried = range(0, len(targets), max(1, len(targets) // _PAIRS_TRIED))[:_PAIRS_TRIED]
     with contextlib.suppress(OSError, MemoryError):
-        if all(_is_flat(targets, at) for at in tried) and not all(_is_flat(inputs, at) for at in tried):
+        if all(_is_flat(targets, at) for at in tried) and not all(
+            _is_flat(inputs, at) for at in tried
+        ):
             warnings.warn(
                 f"The targets, such as {targets.path(0)}, look like segmentation masks. "
                 "PairedFolder reads them as RGB pictures, which resizing blends and colour "

@@ -147,7 +147,9 @@ class NativeEngine:
             _abandon(threads, self._early)
             raise RuntimeError(str(error)) from None
 
-    def _finish_by(self, deadline: Deadline, threads: Threads, started: deque[_Started]) -> Delivery:
+    def _finish_by(
+        self, deadline: Deadline, threads: Threads, started: deque[_Started]
+    ) -> Delivery:
         """The jobs stay in `started` until they have ended, so that an interrupt abandons them."""
         for job in started[0].jobs:
             if started[0].is_early:

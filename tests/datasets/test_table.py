@@ -160,6 +160,7 @@ def test_layouts(root, content, expected):
         ('[{"path": "a.png", "label": 1}]', "line 1: .*JSON Lines"),
         ('{\n "images": []\n}', "line 1: .*JSON Lines"),
         ('{"path": "a.png", "label": ["x"]}', "line 1: .*several values.*tags="),
+        ("path,label\na.png,cats\0\nb.png,dog\nc.png,cow\n", "line 2: .*not text"),
         (b"PAR1\x15....", "not a readable Parquet"),
         (b"\x1f\x8b\x08....", "damaged"),
         ("a.png,ねこ、\n".encode("shift_jis"), "line 1: .*encoding="),

@@ -189,6 +189,8 @@ def test_ordinary_labels_get_no_warning(root, content):
 def test_uneven_words_without_a_header_are_names_with_a_warning(root):
     with pytest.warns(UserWarning, match="one class's name"):
         assert labels(table(root, "a tabby cat\nb sled dog\nc cow\n"))[1] == "sled dog"
+    with pytest.warns(UserWarning, match="one class's name"):
+        assert table(root, "a sled dog\n" * 300 + "b cow\n" * 50).classes == ["cow", "sled dog"]
 
 
 def test_a_hash_sign_may_start_the_header_or_a_files_name(root):

@@ -87,11 +87,24 @@ def test_an_import_error_inside_the_module_is_shown_as_it_is(project):
 
 
 def test_an_installed_package_that_shadows_the_folder_is_named(project, monkeypatch, tmp_path):
-    project("datasets/RafD.py", USERS_MODULE)
+    project("datasets/RafD.py", USERS_MODULE, package=False)
     project("site/datasets/__init__.py", "raise SystemExit('it is never imported')")
     monkeypatch.syspath_prepend(tmp_path / "site")
     with pytest.raises(ImportError, match=r"site/datasets/__init__\.py shadows.*Hugging Face"):
         get_loader("faces", 8, 2, "RafD")
+
+
+def test_builtin_passes_over_the_projects_own_module(project, tmp_path):
+    project("datasets/RafD.py", USERS_MODULE)
+    names = [f"data/RafD/faces/Rafd090_{n}_Kid_male_sad_left.jpg" for n in range(10)]
+    write_images(tmp_path, names)
+    assert get_loader("faces", 8, 2, "RafD", builtin=False).dataset.kwargs.keys() == {
+        "shuffling",
+        "verbose",
+    }
+    assert get_loader("faces", 8, 2, "RafD", builtin=True).dataset.labels.shape == (9, 8)
+    with pytest.raises(ValueError, match=r"builtin=True.*'Mine'.*CelebA"):
+        get_loader("faces", 8, 2, "Mine", builtin=True)
 
 
 def test_mistakes_are_named(project):

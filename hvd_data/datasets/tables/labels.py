@@ -123,6 +123,8 @@ def _read_tags(
     sheet: Sheet, column: int, given: list[str] | None, separator: str
 ) -> tuple[PackedStrings, TagVectors, list[str]]:
     def check(line: int, cell: str) -> None:
+        if "\n" in cell and not (separator.isspace() or cell.startswith("[")):
+            raise sheet.cell_error(line, column, "runs over several lines")
         if isinstance(cell, Nested) and re.match(r"\[?\{|\[\[", cell):
             raise sheet.cell_error(line, column, f"holds {cell:.60}, which is no list of labels")
 

@@ -1,5 +1,8 @@
 """Rows that are not one value a column: comments, and labels that hold the separator."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from hvd_data.datasets.tables.header import names_paths, trimmed, usual_width
 from hvd_data.datasets.tables.locating import Locator, has_extension
 from hvd_data.datasets.tables.numerals import is_number
@@ -22,17 +25,24 @@ def comment_is_header(plain: list[str] | None, comment: list[str], data: list[li
     return len(names) == width - 1 and (plain is None or len(trimmed(plain)) != width)
 
 
-def names_have_spaces(above: list[str] | None, data: list[list[str]]) -> bool:
+def names_have_spaces(
+    above: list[str] | None, data: list[list[str]], all_rows: Iterable[list[str]]
+) -> bool:
     """Whether, in rows of words that start with an image, all the rest is one class's name."""
-    widths = [len(cells) for cells in data]
     firsts = [cells[1] for cells in data if len(cells) > 1]
     if 2 * sum(map(is_number, firsts)) >= len(firsts):
         return False
-    if above is not None and names_paths(above[0]) and len(above) in (2, *widths):
-        return len(above) == 2 and (usual_width(data) == 2 or len(set(widths)) > 1)
+    named = above is not None and names_paths(above[0])
+    if above and named and len(above) > 2 and any(len(above) == len(cells) for cells in data):
+        return False
+    if usual_width(data) == 2:
+        return True
+    # A list that is sorted by class may begin with hundreds of names of two words.
+    widths = Counter(map(len, all_rows))
+    if above and named and len(above) == 2:
+        return len(widths) > 1
     # Among many rows of three words, one of two lacks a value.
-    usual = usual_width(data)
-    return usual == 2 or widths.count(usual) < 0.9 * len(widths)
+    return max(widths.values()) < 0.9 * widths.total()
 
 
 def rejoined(cells: list[str], separator: str) -> list[str]:

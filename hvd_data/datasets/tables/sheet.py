@@ -183,8 +183,9 @@ class Sheet:
         if likeliest == 0 and self.separator and not self.fixed:
             # With tags that are parted as the cells are, only a header can tell of more columns.
             two_columns = above is None or len(trimmed(above)) <= 2
+            all_rows = (cells for line, cells in self._grid.rows() if line >= self._first_line)
             self._label_runs_on = (tags == self.separator and two_columns) or (
-                spaced and names_have_spaces(above, data)
+                spaced and names_have_spaces(above, data, all_rows)
             )
         if self._label_runs_on and not (tags or above) and usual_width(data) > 2:
             warnings.warn(

@@ -70,7 +70,7 @@ def _likeness_to_a_table(reading: CharsetMatch) -> tuple[bool, float]:
     """The library's own ranking is for prose, and misreads short tables such as "a,±1"."""
     text = str(reading)
     plain = len(re.findall("[\t-~]", text))
-    return plain > 0 and "\0" not in text, plain / max(1, len(text))
+    return 8 * plain > len(text) and "\0" not in text, plain / max(1, len(text))
 
 
 def _sample(file: TableFile) -> bytes:

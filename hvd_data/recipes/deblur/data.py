@@ -10,6 +10,7 @@ from hvd_data.order.plan import ceil_div
 from hvd_data.recipes.deblur.datasets import NAMES, DeblurDataset
 from hvd_data.recipes.deblur.transform import DeblurTransform
 from hvd_data.recipes.pinning import has_accelerator
+from hvd_data.recipes.ranks import warn_if_not_the_jobs
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
 from hvd_data.runtime.world import init, resolve_world
 
@@ -46,10 +47,14 @@ class Data:
         if self._distributed:
             rank = self._option("rank", job.rank)
             self._world = job if (rank, size) == (job.rank, job.size) else resolve_world(rank, size)
+            if self.action["train"]:
+                cure = "Set args.rank and args.world_size to None for the job's, or pass world=."
+                warn_if_not_the_jobs(self._world, job, cure, stacklevel=2)
         elif job.size > 1:
             warnings.warn(
                 f"args.distributed is false in a job of {job.size} ranks, so every rank reads "
-                "the same batches; set it to True, or leave it out",
+                "the same batches; set args.distributed, args.rank, args.world_size and "
+                "args.n_GPUs to None, which gives the job's",
                 stacklevel=2,
             )
 

@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from torch.utils.data import Subset
 
+from hvd_data.arguments import checked_seed
 from hvd_data.datasets.identity import sample_path
 from hvd_data.datasets.labels import labels_of
+from hvd_data.datasets.subsets import resolve_subsets
 from hvd_data.order.keys import Indices, Purpose, absorb, derive
 from hvd_data.recipes.paws.subsets import read_subset
 from hvd_data.recipes.user_datasets import seeded_alike
 from hvd_data.runtime.progress import Progress
 
 
-def labelled_part(dataset: Any, labelled: Any, split_seed: int) -> Any:
+def labelled_part(dataset: Any, labelled: Any, split_seed: int | None) -> Any:
     """The dataset that `labelled=` describes."""
     if isinstance(labelled, Real) and not isinstance(labelled, bool):
-        indices = _share_of_each_class(dataset, float(labelled), split_seed)
+        indices = _share_of_each_class(dataset, float(labelled), checked_split_seed(split_seed))
     elif isinstance(labelled, str | os.PathLike):
         indices = np.array(read_subset(labelled, len(dataset), lambda: _paths(dataset)))
     elif isinstance(labelled, list | tuple) and labelled and isinstance(labelled[0], tuple):
@@ -37,8 +39,14 @@ def labelled_part(dataset: Any, labelled: Any, split_seed: int) -> Any:
     return Subset(dataset, indices.tolist())
 
 
-def beneath_subsets(dataset: Any) -> Any:
-    return beneath_subsets(dataset.dataset) if isinstance(dataset, Subset) else dataset
+def checked_split_seed(seed: object) -> int:
+    """PAWS's scripts pass None for ImageNet, and a float from the command line."""
+    if isinstance(seed, float) and seed.is_integer():
+        return int(seed)
+    try:
+        return 0 if seed is None else checked_seed(seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("seed", "split_seed", 1)) from None
 
 
 def label_source(dataset: Any) -> Any:
@@ -47,7 +55,7 @@ def label_source(dataset: Any) -> Any:
         labels_of(dataset)
         return dataset
     except ValueError:
-        if any(hasattr(beneath_subsets(dataset), name) for name in ("targets", "labels")):
+        if any(hasattr(resolve_subsets(dataset)[0], name) for name in ("targets", "labels")):
             raise
     with seeded_alike(0), Progress("reading every sample for its label", "samples") as progress:
         labels = [dataset[index][1] for index in progress.counted(range(len(dataset)))]

@@ -4,18 +4,20 @@ from typing import Any
 
 from PIL import Image
 
-from hvd_data.arguments import checked_seed, whole_number
+from hvd_data.arguments import whole_number
 from hvd_data.datasets.base import Transform
+from hvd_data.datasets.subsets import resolve_subsets
 from hvd_data.images.multi_view import MultiView
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.order.plan import ceil_div
-from hvd_data.recipes.paws.labelled import beneath_subsets, label_source, labelled_part
+from hvd_data.recipes.paws.labelled import label_source, labelled_part
 from hvd_data.recipes.paws.transforms import paws_transforms
 from hvd_data.recipes.paws.views import FlatViews
 from hvd_data.recipes.pinning import has_accelerator
+from hvd_data.recipes.ranks import warn_if_not_the_jobs
 from hvd_data.recipes.user_datasets import seeded_alike
-from hvd_data.runtime.world import resolve_world
+from hvd_data.runtime.world import init, resolve_world
 from hvd_data.samplers import ClassStratifiedSampler
 
 
@@ -23,6 +25,8 @@ def finetune_loader(
     dataset: Any,
     batch_size: int,
     *,
+    labelled: Any = None,
+    split_seed: int | None = 0,
     stratify: bool = False,
     classes_per_batch: int = 1,
     unique_classes: bool = False,
@@ -37,9 +41,12 @@ def finetune_loader(
 
     With `stratify`, a training batch holds `batch_size` images of each of `classes_per_batch`
     classes. `drop_last` defaults to true in training only, and `stratify` ignores it.
+    `labelled` keeps a part of the dataset, as in `semi_supervised_loaders`.
     """
-    options = _shared_options(rank, world_size, loader_options)
     training = mode == "train"
+    options = _shared_options(rank, world_size, loader_options, training)
+    if labelled is not None:
+        dataset = labelled_part(dataset, labelled, split_seed)
     if stratify and training:
         sampler = _stratified(dataset, batch_size, classes_per_batch, unique_classes, seed, options)
         return Loader(dataset, batch_sampler=sampler, seed=seed, **options), sampler
@@ -63,7 +70,7 @@ def semi_supervised_loaders(
     transform: Transform | None = None,
     small_transform: Transform | None = None,
     labelled_transform: Transform | None = None,
-    split_seed: int = 0,
+    split_seed: int | None = 0,
     seed: int = 0,
     world_size: int | None = None,
     rank: int | None = None,
@@ -98,7 +105,7 @@ def semi_supervised_loaders(
     if not images_per_class or not whole_number("classes_per_batch", classes_per_batch, 0):
         return unlabelled, unlabelled.sampler, None, None
 
-    part = labelled_part(dataset, labelled, checked_seed(split_seed))
+    part = labelled_part(dataset, labelled, split_seed)
     if transform is None and labelled_transform is None:
         _require_pillow_images(part)
     own_seed = derive(Purpose.RECIPE, seed) >> 33
@@ -114,8 +121,16 @@ def semi_supervised_loaders(
     return unlabelled, unlabelled.sampler, loader, sampler
 
 
-def _shared_options(rank: int | None, size: int | None, given: dict[str, Any]) -> dict[str, Any]:
-    return {"world": resolve_world(rank, size), "pin_memory": has_accelerator(), **given}
+def _shared_options(
+    rank: int | None, size: int | None, given: dict[str, Any], training: bool = True
+) -> dict[str, Any]:
+    options = {"pin_memory": has_accelerator(), **given}
+    if "world" not in options:
+        options["world"] = resolve_world(rank, size)
+        if training and options.get("shard") is not False:
+            cure = 'Leave both out for the job\'s; to validate, pass finetune_loader mode="val".'
+            warn_if_not_the_jobs(options["world"], init(), cure, stacklevel=3)
+    return options
 
 
 def _stratified(
@@ -123,7 +138,7 @@ def _stratified(
 ) -> ClassStratifiedSampler:
     world = options["world"]
     return ClassStratifiedSampler(
-        label_source(dataset),
+        label_source(dataset.dataset if isinstance(dataset, FlatViews) else dataset),
         world.size,
         world.rank,
         batch_size=per_class,
@@ -134,7 +149,7 @@ def _stratified(
 
 
 def _require_pillow_images(dataset: Any) -> None:
-    if not len(dataset) or getattr(beneath_subsets(dataset), "transform", None) is None:
+    if not len(dataset) or getattr(resolve_subsets(dataset)[0], "transform", None) is None:
         return
     with seeded_alike(0):
         image = dataset[0][0]

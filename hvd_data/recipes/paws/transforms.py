@@ -45,27 +45,29 @@ def paws_transforms(preset: str, jitter: float, *, multi_crop: bool) -> tuple[Tr
     """The transforms of a large view and of a small one."""
     if preset not in PRESETS:
         raise ValueError(f"preset={preset!r} is unknown; choose from {', '.join(PRESETS)}")
+    chosen = PRESETS[preset]
+    large, small = (
+        pipeline(augmenting_steps(chosen, *crop, jitter), chosen)
+        for crop in (chosen.large if multi_crop else chosen.large_alone, chosen.small)
+    )
+    return large, small
+
+
+def augmenting_steps(
+    preset: Preset, side: int, scale: tuple[float, float], jitter: float
+) -> list[Transform]:
     if not 0 <= jitter <= 2.5:
         raise ValueError(f"jitter={jitter!r} must lie between 0 and 2.5, where hues go all round")
-    chosen = PRESETS[preset]
-
-    def view(side: int, scale: tuple[float, float]) -> Transform:
-        colours = transforms.ColorJitter(0.8 * jitter, 0.8 * jitter, 0.8 * jitter, 0.2 * jitter)
-        steps = [
-            transforms.RandomResizedCrop(side, scale=scale),
-            transforms.RandomHorizontalFlip(),
-            transforms.RandomApply([colours], p=0.8),
-            *deepcopy(chosen.effects),
-        ]
-        return _normalised(steps, chosen.mean, chosen.std)
-
-    return view(*(chosen.large if multi_crop else chosen.large_alone)), view(*chosen.small)
+    colours = transforms.ColorJitter(0.8 * jitter, 0.8 * jitter, 0.8 * jitter, 0.2 * jitter)
+    return [
+        transforms.RandomResizedCrop(side, scale=scale),
+        transforms.RandomHorizontalFlip(),
+        transforms.RandomApply([colours], p=0.8),
+        *deepcopy(preset.effects),
+    ]
 
 
-def _normalised(
-    steps: list[Transform], mean: tuple[float, ...], std: tuple[float, ...]
-) -> Transform:
-    pipeline: Transform = transforms.Compose(
-        [*steps, transforms.ToTensor(), transforms.Normalize(mean, std)]
-    )
-    return pipeline
+def pipeline(steps: list[Transform], preset: Preset, normalize: bool = True) -> Transform:
+    ending = [transforms.Normalize(preset.mean, preset.std)] if normalize else []
+    composed: Transform = transforms.Compose([*steps, transforms.ToTensor(), *ending])
+    return composed

@@ -24,6 +24,8 @@ def get_loader(
     shuffling: bool = False,
     num_workers: int | None = 0,
     HOROVOD: bool = False,
+    *,
+    builtin: bool = False,
     **kwargs: Any,
 ) -> Loader[Any]:
     """Square images in [-1, 1]: sharded and augmented in training, else whole and in order.
@@ -38,6 +40,7 @@ def get_loader(
         shuffling: Handed to your dataset class, which always gets True in training.
         num_workers: As in `Loader`.
         HOROVOD: Has no effect: the launcher decides.
+        builtin: Use the built-in dataset even where the project has a module `datasets.<Name>`.
         **kwargs: For the dataset (built-ins take `root`, `cache` and `exif`), except
             `loader_options`, a dict for `Loader`.
     """
@@ -55,7 +58,15 @@ def get_loader(
         image_size, crop=training and mode_data != "faces", flip=training and name != "RafD"
     )
 
-    users = find_user_dataset("datasets", name, name) if isinstance(dataset, str) else dataset
+    users: object = dataset
+    if isinstance(dataset, str):
+        users = None if builtin else find_user_dataset("datasets", name, name)
+    is_folder = isinstance(dataset, str | os.PathLike) and os.path.isdir(dataset)
+    if builtin and (callable(dataset) or not (name in READERS or is_folder)):
+        raise ValueError(
+            f"builtin=True, but dataset={dataset!r} is no folder and none of the built-in "
+            f"{', '.join(READERS)}; leave builtin out for a class of your own"
+        )
     if callable(users):
         if options["persistent_workers"]:
             raise ValueError(
