@@ -10,6 +10,7 @@ __all__ = [
     "Data",
     "DistributedEvalSampler",
     "ImageFolder",
+    "ImageList",
     "ImageTable",
     "Loader",
     "PairedFolder",
@@ -18,12 +19,15 @@ __all__ = [
     "get_loader",
     "init",
     "recipes",
+    "split",
     "transforms",
 ]
 
 # Names load on first use, so that the command line does not wait for torch.
 _HOMES = {
     "datasets": ("ImageFolder", "ImageTable", "PairedFolder"),
+    "datasets.image_list": ("ImageList",),
+    "datasets.splitting": ("split",),
     "loader": ("Loader",),
     "recipes": ("Data", "get_loader"),
     "samplers": ("ClassStratifiedSampler", "DistributedEvalSampler", "ShardedSampler"),
@@ -33,6 +37,8 @@ _HOMES = {
 if _TYPE_CHECKING:
     from hvd_data import recipes, transforms
     from hvd_data.datasets import ImageFolder, ImageTable, PairedFolder
+    from hvd_data.datasets.image_list import ImageList
+    from hvd_data.datasets.splitting import split
     from hvd_data.loader import Loader
     from hvd_data.recipes import Data, get_loader
     from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler

@@ -43,8 +43,8 @@ fuzz: build/fuzz/fuzz | packages ## Fuzz the core under ASan and UBSan; needs cl
 	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/ \
 		-verbosity=0 -print_final_stats=1 build/fuzz/inputs
 
-build/fuzz/fuzz: tests/native/fuzz.cpp $(FUZZ_OBJECTS)
-	$(FUZZ_CXX) $(FUZZ_FLAGS) $^ -ljpeg -o $@
+build/fuzz/fuzz: tests/native/fuzz.cpp tests/native/fuzz_programs.h $(FUZZ_OBJECTS)
+	$(FUZZ_CXX) $(FUZZ_FLAGS) $(filter-out %.h,$^) -ljpeg -o $@
 
 build/fuzz/%.o: $(NATIVE)/%.cpp $(NATIVE_HEADERS)
 	@mkdir -p $(@D)

@@ -49,7 +49,8 @@ class _Labelled(Ingredients):
         return (target if change is None else change(target),)
 
     def columns(self, indices: Indices) -> list[Any] | None:
-        return [default_collate([self._target(index) for index in indices.tolist()])]
+        targets: Any = tuple(map(self._target, indices.tolist()))  # as `default_collate` has them
+        return [default_collate(targets)]
 
 
 class _Folder(_Labelled):

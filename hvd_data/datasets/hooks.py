@@ -15,7 +15,8 @@ def own_numbering(dataset: Any) -> tuple[list[str], dict[str, int]] | None:
     if hasattr(dataset, "make_dataset"):
         warnings.warn(
             f"{name}.make_dataset is not called, since hvd_data's ImageFolder lists its files "
-            f"itself. Derive from torchvision's, which is as fast in a Loader, or {CHANGING_SAMPLES}",
+            "itself. Derive from torchvision's, which is as fast in a Loader, or "
+            + CHANGING_SAMPLES,
             stacklevel=3,
         )
     find_classes: Callable[[str], Any] = dataset.find_classes

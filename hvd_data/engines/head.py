@@ -51,7 +51,7 @@ class _Reader:
         self._dataset, self._checks = dataset, checks
         self._parts = recognise_dataset(dataset, checks).parts
         self._caller = Caller()
-        self._stages: dict[int, Stages] = {}
+        self._stages: dict[int, Stages] = {}  # by the id of their dataset
 
     def read(self, index: int) -> tuple[Any, ...] | None:
         """None, before any draw, if the sample is the general path's."""
@@ -70,11 +70,10 @@ class _Reader:
             if (rendering := self._caller.run(program, unread)) is None:
                 return None
             return ingredients.sample(inner, program.result(rendering.outputs, rendering.source))
-        transform = ingredients.transform
-        if id(transform) not in self._stages:
-            self._stages[id(transform)] = Stages(transform, self._caller, self._checks)
+        if (key := id(share.dataset)) not in self._stages:
+            self._stages[key] = Stages(ingredients.transform, self._caller, self._checks)
         arguments = [unread] if len(inputs) == 1 else self._image_and_mask(ingredients, unread)
-        return ingredients.sample(inner, self._stages[id(transform)](*arguments))
+        return ingredients.sample(inner, self._stages[key](*arguments))
 
     def _image_and_mask(self, ingredients: Ingredients, unread: Unread) -> Sequence[Any]:
         """What `unread.load` gives, which the core decodes faster than Pillow."""

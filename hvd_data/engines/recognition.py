@@ -48,12 +48,14 @@ def recognise_dataset(dataset: Any, checks: SelfChecks) -> Recognition:
         return Recognition(hindrance=Hindrance(problem))
     recognition = Recognition()
     known: dict[Any, tuple[Part, Hindrance | None]] = {}  # many parts may share a transform
+    transforms = []
     for inner in innermost_datasets(dataset):
         ingredients = ingredients_of(inner)
         if isinstance(ingredients, str):
             hindrance: Hindrance | None = Hindrance(ingredients, _cure_for_dataset(inner))
         else:
-            case = id(ingredients.transform), len(ingredients.sources), ingredients.mask_dtype
+            transforms.append(ingredients.transform)  # held, so that no other takes its id
+            case = id(transforms[-1]), len(ingredients.sources), ingredients.mask_dtype
             if case not in known:
                 known[case] = _recognise_part(ingredients, checks)
             part, hindrance = known[case]

@@ -10,6 +10,7 @@ from torch.utils.data import default_collate
 
 from hvd_data.compiler.self_check import SelfChecks
 from hvd_data.compiler.stages import described
+from hvd_data.datasets.numbering import warn_of_differing_numbers
 from hvd_data.engines.contract import Engine, ReadOptions
 from hvd_data.engines.general import GeneralEngine
 from hvd_data.engines.head import NativeHead
@@ -26,6 +27,7 @@ class Router:
     def __init__(self, reader: SampleReader, fast: bool | None) -> None:
         self._reader = reader
         self._fast = fast
+        warn_of_differing_numbers(reader.dataset)
         self._checks = SelfChecks()
         self._head = NativeHead(self._checks, reader.fetch)
         self._chosen: tuple[Any, Engine] | None = None

@@ -1,7 +1,6 @@
 """From a file to upright 8-bit RGB pixels, or to an error that names the file."""
 
 import os
-import stat
 import struct
 from typing import BinaryIO, cast
 
@@ -10,6 +9,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from hvd_data.images.pillow_guards import croppable, exceeds_pillows_limit, truncation_refused
 from hvd_data.images.truncation import load_whole
+from hvd_data.storage.source import open_file
 
 MAX_PIXELS = 500_000_000
 
@@ -17,7 +17,7 @@ MAX_PIXELS = 500_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
 _BAND_PIXELS = 1 << 20
 _TAG = ExifTags.Base
-_TO_UPRIGHT = {
+TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -26,7 +26,7 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_TO_STORED = {**_TO_UPRIGHT, 6: _TO_UPRIGHT[8], 8: _TO_UPRIGHT[6]}
+_TO_STORED = {**TO_UPRIGHT, 6: TO_UPRIGHT[8], 8: TO_UPRIGHT[6]}
 
 # Registers the plugins now, so that each forked worker need not.
 Image.init()
@@ -41,7 +41,7 @@ class ImageError(OSError):
 
 def read_image(path: str | os.PathLike[str], exif: bool = True) -> Image.Image:
     """Decode the file by its content. Safe to call from many threads."""
-    with _open_file(path) as file:
+    with open_file(os.fspath(path)) as file:
         return decode_image(file, os.fspath(path), exif)
 
 
@@ -82,25 +82,16 @@ def identify(file: BinaryIO) -> ImageFile.ImageFile:
     raise ImageError(f"it starts with {start!r}, which is no supported format; convert it to PNG")
 
 
-def _open_file(path: str | os.PathLike[str]) -> BinaryIO:
-    # Without O_NONBLOCK, opening a named pipe would wait for ever.
-    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise ImageError(f"cannot read the image {os.fspath(path)}: it is not a regular file")
-    return file
-
-
 def _decode(file: BinaryIO, exif: bool) -> Image.Image:
     image = identify(file)
     if image.format == "TIFF":
         # Pillow turns a TIFF upright as it loads it.
-        turn = None if exif else _TO_STORED.get(_orientation(image))
+        turn = None if exif else _TO_STORED.get(orientation_of(image))
         _allocate_large_tiff(image)
         load_whole(image, file)
     else:
         load_whole(image, file)
-        turn = _TO_UPRIGHT.get(_orientation(image)) if exif else None
+        turn = TO_UPRIGHT.get(orientation_of(image)) if exif else None
     pixels = _to_rgb(image)
     del image  # or turning would hold a third copy
     # A later `exif_transpose` in the user's own transform must not turn it again.
@@ -108,7 +99,7 @@ def _decode(file: BinaryIO, exif: bool) -> Image.Image:
     return pixels if turn is None else pixels.transpose(turn)
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(_TAG.Orientation, 1))
     except (SyntaxError, ValueError, TypeError, OSError, struct.error):

@@ -163,7 +163,7 @@ def test_postscript_is_never_run(read):
 @pytest.mark.timeout(20)
 def test_a_named_pipe_is_an_error_not_a_wait(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
-    with pytest.raises(ImageError, match="not a regular file"):
+    with pytest.raises(OSError, match="not a regular file"):
         read_image(tmp_path / "pipe.jpg")
 
 

@@ -2,11 +2,9 @@
 // what the sanitizers find, the vector and the portable code have to agree.
 #include <sys/mman.h>
 
-#include <cmath>
-#include <random>
-
-#include "io/cache.h"
 #include "cpu.h"
+#include "fuzz_programs.h"
+#include "io/cache.h"
 #include "runtime/renderer.h"
 
 using namespace hvd;
@@ -14,65 +12,14 @@ using namespace hvd;
 namespace {
 
 constexpr int64_t kMaxPixels = 1 << 16, kCacheBytes = 1 << 16;
-const uint64_t kTable[3 * 256] = {1, 2, 3};
 
 void check(bool holds) {
   if (!holds) __builtin_trap();
 }
 
-struct Dice {
-  double operator()(int least, int most) {
-    return least + static_cast<int>(engine() % (most - least + 1));
-  }
-  std::mt19937 engine;
-};
-
-Op random_op(Dice& roll) {
-  const auto code = static_cast<Code>(
-      roll(static_cast<int>(Code::kResize), static_cast<int>(Code::kPadToMultiple)));
-  const double height = roll(1, 70), width = roll(1, 70), flag = roll(0, 1);
-  switch (code) {
-    case Code::kResize:
-    case Code::kResizedCrop:
-      return {code,
-              nullptr,
-              {roll(0, 2) + flag * kMayResizeDownFirst, height, width, 0.01, roll(1, 3), 0.2, 5,
-               -1.6, 1.6}};
-    case Code::kResizeShort:
-      return {code, nullptr, {roll(0, 2), flag * height, height + width}};
-    case Code::kCenterCrop:
-      return {code, nullptr, {height, width, flag}};
-    case Code::kRandomCrop:
-      return {code,
-              nullptr,
-              {height, width, roll(0, 2), flag, roll(0, 3), roll(0, 9), roll(0, 9), roll(0, 9),
-               roll(0, 9), 1, 2, 3}};
-    case Code::kJitter:
-      return {code, nullptr, {flag, 0, 3, 0, 1e4, 0, 3, -0.5, 0.5}};
-    case Code::kKernelBlur:
-      return {code, nullptr, {2 * roll(0, 12) + 1, 2 * roll(0, 12) + 1, 1e-6, 9}};
-    case Code::kBoxBlur:
-      return {code, nullptr, {0, flag ? 2.0 : 100.0}};
-    case Code::kSolarize:
-      return {code, nullptr, {flag ? NAN : roll(0, 256)}};
-    default:
-      return {code, nullptr, {roll(1, 16)}};
-  }
-}
-
-std::vector<Op> random_program(Dice& roll) {
-  std::vector<Op> ops;
-  for (int views = roll(1, 2); views; --views) {
-    ops.push_back({Code::kView, nullptr, {0, roll(0, 1)}});
-    for (int count = roll(0, 4); count; --count) {
-      if (!roll(0, 3)) ops.push_back({Code::kMaybe, nullptr, {0.5, 1}});
-      ops.push_back(random_op(roll));
-    }
-    const double bytes = std::exp2(roll(0, 3));
-    ops.push_back(roll(0, 3) ? Op{Code::kLookUp, bytes > 1 ? kTable : nullptr, {bytes}}
-                             : Op{Code::kDeblur, nullptr, {roll(0, 1), 1, 2, 1, roll(1, 4)}});
-  }
-  return ops;
+size_t bytes_a_pixel(const Ending& ending) {
+  if (ending.writing == Writing::kPyramid) return 3 * sizeof(float);
+  return ending.element_bytes * (ending.writing == Writing::kMask ? 1 : ending.channels);
 }
 
 // Each output has an allocation of its own, of just its size.
@@ -81,12 +28,11 @@ std::vector<std::vector<uint8_t>> run(const Request& request) {
   if (renderer.prepare(request, 0, nullptr) != Status::kDone) return {};
   std::vector<std::vector<uint8_t>> outputs;
   std::vector<uint8_t*> places;
-  std::for_each_n(request.ops, request.op_count, [&](const Op& op) {
-    const int count = op.code == Code::kDeblur ? op.whole(4) : op.code == Code::kLookUp;
+  std::for_each_n(request.views, request.view_count, [&](const ViewProgram& view) {
+    const int count = view.ending.writing == Writing::kPyramid ? view.ending.levels : 1;
     for (int n = 0; n < count; ++n) {
       const Shape shape = renderer.shapes()[outputs.size()];
-      outputs.emplace_back(3 * shape.height * shape.width *
-                           (op.code == Code::kDeblur ? 4 : op.whole(0)));
+      outputs.emplace_back(shape.height * shape.width * bytes_a_pixel(view.ending));
       places.push_back(outputs.back().data());
     }
   });
@@ -101,8 +47,11 @@ void use_cache(Dice& roll) {
   static Buffer pixels, staging;
   if (!roll(0, 200)) check(ftruncate(descriptor, 0) == 0);
   check(ftruncate(descriptor, kCacheBytes) == 0);
-  const Cache cache({nullptr, nullptr, nullptr, nullptr, 0, 0, static_cast<uint8_t*>(memory),
-                     kCacheBytes, descriptor});
+  Inputs inputs{};
+  inputs.cache = static_cast<uint8_t*>(memory);
+  inputs.cache_size = kCacheBytes;
+  inputs.cache_descriptor = descriptor;
+  const Cache cache(inputs);
   const int number = roll(0, 255);
   const FileKey key{0, static_cast<uint64_t>(number)};
   const Planes image = pixels.planes({1 + number % 23, 1 + number % 41});
@@ -123,18 +72,19 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   const uint32_t seed = std::hash<std::string_view>()(Bytes{data, size}.text());
   Dice roll{std::mt19937(seed)};
-  const std::vector<Op> ops = random_program(roll);
-  const int64_t offsets[] = {0, static_cast<int64_t>(path.size())}, index = 0;
-  uint64_t stamp;
-  int64_t draws;
-  Request request{};
-  request.ops = ops.data();
-  request.op_count = ops.size();
-  request.files[0] = {"", path.data(), offsets, &index, true, kMaxPixels, nullptr, 0, 0};
-  request.source_count = request.count = 1;
-  request.seeds = &seed;
-  request.stamps = &stamp;
-  request.draws = &draws;
+  const RandomProgram program(roll);
+  const int64_t bounds[] = {0, static_cast<int64_t>(path.size())}, first = 0;
+  const int64_t address = reinterpret_cast<intptr_t>(data), length = size;
+  const uint32_t seeds[] = {seed, seed + 1, seed + 2};
+  Request request{program.views.data(), static_cast<int>(program.views.size()), {true, true, true}};
+  Inputs& inputs = request.inputs[0];
+  inputs = roll.flag() ? Inputs{&first, "", path.data(), bounds}
+                       : Inputs{nullptr, nullptr, nullptr, nullptr, &address, &length};
+  inputs.turning = Turning::kApply;
+  inputs.is_mask = !roll(0, 9);
+  inputs.max_pixels = kMaxPixels;
+  request.input_count = request.count = 1;
+  request.seeds = seeds;
 
   use_avx2 = false;
   const auto portable = run(request);

@@ -1,0 +1,173 @@
+"""Images and their targets, from columns."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision.transforms import v2
+
+from hvd_data.arguments import checked_index
+from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
+from hvd_data.datasets.columns import Column, by_position, check_length
+from hvd_data.datasets.files import EncodedImages, cache_for
+from hvd_data.datasets.ingredients import Images, Ingredients
+from hvd_data.datasets.list_views import IntegerView, ListView
+from hvd_data.datasets.listed_images import picture_array, source_of
+from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
+from hvd_data.datasets.paired import _takes_two
+from hvd_data.datasets.scanning import existing_folder
+from hvd_data.order.keys import Indices
+
+
+class ImageList(ImageDataset):
+    """`(image, target, *fields)`, less what was not given, from lists or a DataFrame's columns.
+
+    Args:
+        images: Paths, URLs or encoded bytes, or a `uint8` array of pictures.
+        targets: One for each image. They are never renumbered.
+        transform: Gets an upright 8-bit RGB Pillow image, and with `masks` a `Mask` too.
+        target_transform: Gets the target, or the transformed mask.
+        masks: A file for each image, in the target's place. It keeps its stored numbers.
+        fields: More columns.
+        root: Where relative paths start from. The default is the working directory.
+        exif: Whether to turn photographs upright.
+        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+    """
+
+    def __init__(
+        self,
+        images: Any,
+        targets: Any = None,
+        transform: Transform | None = None,
+        target_transform: Transform | None = None,
+        *,
+        masks: Any = None,
+        fields: Iterable[Any] = (),
+        root: str | os.PathLike[str] | None = None,
+        exif: bool = True,
+        cache: str | int | None = None,
+    ) -> None:
+        _check_arguments(targets, transform, target_transform, masks, fields)
+        images = by_position("images", images)
+        if not len(images):
+            raise ValueError("images is empty; check the filter or the pattern that made it")
+        self.root = os.path.abspath(existing_folder("." if root is None else root))
+        self.target_transform = checked_transform("target_transform", target_transform)
+        named = {} if targets is None else {"targets": targets}
+        named |= {f"fields[{number}]": column for number, column in enumerate(fields)}
+        self._columns = [Column(name, values, len(images)) for name, values in named.items()]
+        self._has_targets = targets is not None
+
+        pixel_cache = cache_for(self.root, cache)
+        files: Any = picture_array(images)
+        if files is None:
+            source = source_of("images", images, self.root, cache is not None)
+            kind = EncodedImages if masks is None else UnturnedImages
+            files = kind(source, self.root, exif, pixel_cache)
+        self._masks: Masks | None = None
+        if masks is not None:
+            check_length("masks", masks := by_position("masks", masks), len(images))
+            source = source_of("masks", masks, self.root, cache is not None)
+            self._masks = Masks(source, self.root, exif, pixel_cache)
+            self._masks.take_depth_of_first()
+        super().__init__(files, transform)
+
+    @property
+    def targets(self) -> Sequence[Any]:
+        """Read-only: choose samples with a `Subset`."""
+        if not self._has_targets:
+            raise AttributeError("this ImageList was given no targets")
+        column = self._columns[0]
+        values = column.values
+        if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "i":
+            return IntegerView(values)
+        return ListView(len(self), column.__getitem__)
+
+    def __getitem__(self, index: int) -> Any:
+        if self._masks is None:
+            return super().__getitem__(index)
+        ingredients, index = _Masked(self), checked_index(index, len(self))
+        pair, transform = ingredients.load(index), ingredients.transform
+        return ingredients.sample(index, pair if transform is None else transform(*pair))
+
+    def ingredients(self) -> Ingredients:
+        return super().ingredients() if self._masks is None else _Masked(self)
+
+    def item(self, index: int, image: Any) -> tuple[Any, ...]:
+        values = [column[index] for column in self._columns]
+        if self._has_targets and self.target_transform is not None:
+            values[0] = self.target_transform(values[0])
+        return image, *values
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        return [column.collated(indices) for column in self._columns]
+
+
+class _Masked(Ingredients):
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [self.dataset.files, self.dataset._masks]
+
+    @property
+    def transform(self) -> Any:
+        transform, on_mask = self.dataset.transform, self.dataset.target_transform
+        if on_mask is None:
+            return transform
+        return v2.Compose([*filter(None, [transform]), _TargetTransform(on_mask)])
+
+    @property
+    def mask_dtype(self) -> torch.dtype | None:
+        dtype: torch.dtype = self.dataset._masks.dtype
+        return dtype
+
+    @property
+    def draws(self) -> bool:
+        return False
+
+    def load(self, index: int) -> list[Any]:
+        return list(load_with_mask(self.dataset.files, self.dataset._masks, index))
+
+    def leading(self, transformed: Any) -> tuple[Any, ...]:
+        if not isinstance(transformed, tuple | list) or len(transformed) != 2:
+            raise TypeError(
+                f"the transform returned a {type(transformed).__name__}; "
+                "it is called as transform(image, mask), and must return both"
+            )
+        return tuple(transformed)
+
+    def fields(self, index: int) -> tuple[Any, ...]:
+        return tuple(self.dataset.item(index, None)[1:])
+
+    def columns(self, indices: Indices) -> list[Any] | None:
+        columns: list[Any] | None = self.dataset.columns(indices)
+        return columns
+
+
+class _TargetTransform:
+    __name__ = "the target_transform"
+
+    def __init__(self, transform: Transform) -> None:
+        self._transform = transform
+
+    def __call__(self, image: Any, mask: Any) -> tuple[Any, Any]:
+        return image, self._transform(mask)
+
+
+def _check_arguments(targets: Any, transform: Any, on_target: Any, masks: Any, fields: Any) -> None:
+    if callable(targets):
+        raise TypeError(f"targets={targets!r:.60} is no column; pass a transform as transform=")
+    if targets is not None and masks is not None:
+        raise ValueError("masks take the place of targets: pass the targets as fields=[targets]")
+    if on_target is not None and targets is None and masks is None:
+        raise ValueError("target_transform= has nothing to work on: pass targets too")
+    if not isinstance(fields, list | tuple):
+        raise TypeError(
+            f"fields is a {type(fields).__name__}; give a list of columns: fields=[df.age]"
+        )
+    if masks is not None and callable(transform) and not _takes_two(transform):
+        raise TypeError(
+            f"the transform, a {type(transform).__name__}, cannot be called as "
+            "transform(image, mask); those of torchvision.transforms.v2 can, and move both alike"
+        )

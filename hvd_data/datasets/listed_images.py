@@ -1,0 +1,51 @@
+"""From a column of paths or bytes to a source."""
+
+import os
+from typing import Any
+
+import numpy as np
+import torch
+
+from hvd_data.datasets.arrays import ArrayImages
+from hvd_data.storage.buffers import Buffers
+from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.source import LocalFiles, Source
+
+_BYTES = (bytes, bytearray, memoryview)
+_PATHS = (str, os.PathLike)
+
+
+def picture_array(values: Any) -> ArrayImages | None:
+    """None for a column of anything else."""
+    if not isinstance(values, np.ndarray | torch.Tensor) or values.ndim < 3:
+        return None
+    pictures = np.asarray(values)
+    pictures = pictures[..., None] if pictures.ndim == 3 else pictures
+    if pictures.ndim == 4 and pictures.shape[3] not in (1, 3) and pictures.shape[1] in (1, 3):
+        pictures = pictures.transpose(0, 2, 3, 1)
+    if pictures.dtype != np.uint8 or pictures.shape[3:] not in ((1,), (3,)) or not pictures.size:
+        raise ValueError(
+            f"images is an array of {values.dtype} with the shape {tuple(values.shape)}; give "
+            "uint8, as (pictures, height, width, 3), or without the 3 for grey"
+        )
+    return ArrayImages(pictures)
+
+
+def source_of(name: str, column: Any, root: str, is_cached: bool) -> Source:
+    entries = [_content(entry) for entry in column]
+    kind = _BYTES if isinstance(entries[0], _BYTES) else _PATHS
+    for row, entry in enumerate(entries):
+        if not isinstance(entry, kind) or (isinstance(entry, str) and not entry):
+            raise TypeError(
+                f"{name} has {entry!r:.60} in row {row:,}; every row needs a path or URL, or every "
+                "row the bytes of an image file. Drop the rows that have none (df.dropna())"
+            )
+    if kind is _BYTES:
+        return Buffers(entries, name, is_cached)
+    return LocalFiles(root, PackedStrings(map(os.path.expanduser, entries)))
+
+
+def _content(entry: Any) -> Any:
+    """Hugging Face keeps an undecoded image as a dict."""
+    is_undecoded = isinstance(entry, dict) and entry.keys() == {"bytes", "path"}
+    return entry["bytes"] or entry["path"] if is_undecoded else entry
