@@ -8,9 +8,10 @@ import resource
 import time
 
 import numpy as np
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler
 
 from hvd_data import ClassStratifiedSampler, Loader, World
+from hvd_data.samplers import MixtureSampler
 
 RANK = World(rank=1, size=4)
 
@@ -35,9 +36,16 @@ def stratified(length):
     return Loader(range(length), batch_sampler=sampler, num_workers=0)
 
 
+def mixture(length):
+    parts = ConcatDataset([range(length // 10 * tenths) for tenths in (6, 3, 1)])
+    sampler = MixtureSampler(parts, [0.5, 0.3, 0.2], num_replicas=4, rank=1)
+    return Loader(parts, 256, sampler=sampler, num_workers=0)
+
+
 CASES = [
     ("`Loader`", ours, 10**9),
     ("`Loader`, resumed near the end of epoch 90", resumed, 10**9),
+    ("`MixtureSampler`, 3 parts", mixture, 10**9),
     ("torch's `DistributedSampler`", torchs, 10**8),
     ("`ClassStratifiedSampler`, 1,000 classes", stratified, 1_280_000),
 ]

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from hvd_data.engines.contents import Snapshot
 from hvd_data.engines.contract import Delivery, ReadOptions, Task
 from hvd_data.engines.diagnosis import causes
+from hvd_data.engines.own_generators import SeedingPipelines
 from hvd_data.engines.read_board import ReadBoard
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.workers import TaskDataset, WorkerContext, start_worker, unchanged
@@ -79,6 +80,7 @@ class _Workers:
         self._board: ReadBoard | None = None
         self.feed = _Feed()
         self.generator = torch.Generator()  # without one, iter() draws from the global generator
+        reader = dataclasses.replace(reader, fetch=SeedingPipelines(reader.fetch))
         worker_options: dict[str, Any] = {}
         if options.num_workers:
             worker_options = {

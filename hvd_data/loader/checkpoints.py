@@ -35,7 +35,8 @@ class Checkpoints:
 
     def load(self, *states: Any) -> None:
         identity = self.identity()
-        end = identity.length if isinstance(self._schedule.plan(), StridedPlan) else None
+        plan = self._schedule.plan()
+        end = plan.length if isinstance(plan, StridedPlan) else None
         older = {self._files_when_built, files_fingerprint(self._dataset)}
         self._cursor.load(*(decode(state, identity, older, end) for state in states))
 

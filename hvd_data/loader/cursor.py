@@ -56,10 +56,11 @@ class PassState:
 
 class Cursor:
     def __init__(self, training: bool) -> None:
-        self._training = training
+        self.training = training
         self.upcoming = Mark(0)  # where a pass that starts now would start
         self.is_chosen = False  # whether the script has ever set an epoch or loaded a state
-        self._loaded: Mark | None = None  # until a pass counts
+        self.ignores_sampler = False  # whose set_epoch a framework calls with a wrong count
+        self.loaded: Mark | None = None  # until a pass counts
         self._stopped: Mark | None = None  # where a `break` or an exception left the last pass
         self._open: list[PassState] = []  # the oldest first
         self.loads = self._peeks = 0
@@ -88,7 +89,7 @@ class Cursor:
 
     @property
     def is_just_loaded(self) -> bool:
-        return self._loaded == self.upcoming
+        return self.loaded == self.upcoming
 
     def saved_mark(self) -> Mark:
         """What a state says, with a warning wherever that may be wrong."""
@@ -125,14 +126,14 @@ class Cursor:
     def set_epoch(self, epoch: int) -> None:
         mark = Mark(whole_number("epoch", epoch, 0))
         self.notice_left_loops()
-        self.upcoming = self._loaded if self._loaded and self._loaded.epoch == mark.epoch else mark
+        self.upcoming = self.loaded if self.loaded and self.loaded.epoch == mark.epoch else mark
         self._stopped, self._peeks, self.is_chosen = None, 0, True
         for state in self._open:
             state.following, state.redirected = mark, True
-            state.undo = self.upcoming, self._loaded, None
+            state.undo = self.upcoming, self.loaded, None
 
     def load(self, mark: Mark, stopped: Mark | None = None) -> None:
-        self.upcoming = self._loaded = mark
+        self.upcoming = self.loaded = mark
         self._stopped, self._open, self._peeks, self.is_chosen = stopped, [], 0, True
         self.loads += 1
 
@@ -148,7 +149,7 @@ class Cursor:
                 self._open.remove(earlier)  # it lies in a variable, and this one takes over
         start = self.upcoming
         following = start if streaming else self._after(start)
-        undo = start, self._loaded, self._stopped
+        undo = start, self.loaded, self._stopped
         self._open.append(PassState(start, start, following, streaming, self.loads, caller, undo))
         return self._open[-1]
 
@@ -161,7 +162,7 @@ class Cursor:
                 state.redirected |= self.upcoming != state.following
                 state.following = self.upcoming
             self._open.append(state)
-        elif state.interrupted and not state.redirected and self._training:
+        elif state.interrupted and not state.redirected and self.training:
             state.interruptions += 1
             if state.interruptions == 2:
                 _warn(
@@ -193,7 +194,7 @@ class Cursor:
         self._open.remove(state)
         if not state.counted:
             if state.interrupted and not state.overtaken:
-                self.upcoming, self._loaded, self._stopped = state.undo
+                self.upcoming, self.loaded, self._stopped = state.undo
             self._note_peek(state)
         elif not succeeded and (not state.overtaken or state.in_a_loop):
             self.upcoming = state.following
@@ -211,10 +212,10 @@ class Cursor:
         for earlier in self._open[: self._open.index(state)] if first_time else ():
             earlier.interrupted = True
             earlier.overtaken += earlier.caller.driver() is not Driver.LOOP
-        self.upcoming, self._loaded, self._stopped, self._peeks = state.following, None, None, 0
+        self.upcoming, self.loaded, self._stopped, self._peeks = state.following, None, None, 0
 
     def _note_peek(self, state: PassState) -> None:
-        if self._training and state.mark != state.before and not state.interrupted:
+        if self.training and state.mark != state.before and not state.interrupted:
             self._peeks += 1
             if self._peeks == 2:
                 _warn(
@@ -223,7 +224,7 @@ class Cursor:
                 )
 
     def _after(self, mark: Mark) -> Mark:
-        return Mark(mark.epoch + self._training)
+        return Mark(mark.epoch + self.training)
 
 
 def _warn(message: str) -> None:

@@ -1,23 +1,22 @@
 """The public face of a loader."""
 
 from collections.abc import Generator, Iterable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from torch.utils.data import DataLoader, Dataset
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.engines.contract import ReadOptions, SampleError
+from hvd_data.loader import frameworks
 from hvd_data.loader.calls import reading_the_call
-from hvd_data.loader.gathering import gather
 from hvd_data.loader.parts import Parts
 from hvd_data.loader.passes import Pass, stream
-from hvd_data.loader.sampler_views import EvaluationView, SamplerView, TrainingView
+from hvd_data.loader.sampler_views import view_class
 from hvd_data.loader.settings import Settings
 from hvd_data.loader.stats import Stopwatch
 from hvd_data.loader.torch_options import Attributes, dataloader_arguments, warn_of_hooks
 from hvd_data.runtime.launcher import is_elastic
 from hvd_data.runtime.world import World, job_world, refuse_in_horovod_state
-from hvd_data.samplers.schedules import ForeignSchedule
 
 Sample = TypeVar("Sample")
 
@@ -55,6 +54,7 @@ class Loader(DataLoader[Sample]):
             raise ValueError(f"fast={fast!r}: pass True, False, or None to choose automatically")
         self.world = world or job_world(communicates=shard is not False)
         self.mode, self.seed = mode, checked_seed(seed)
+        self.max_errors, self.fast = max_errors, fast  # Lightning copies a loader by its attributes
         settings = Settings(
             dataset=dataset,
             batch_size=batch_size,
@@ -74,9 +74,8 @@ class Loader(DataLoader[Sample]):
         settings.checked_plan(parts.schedule)
 
         arguments = dataloader_arguments(num_workers, dataloader_options)
-        own_view = TrainingView if settings.training else EvaluationView
-        view = (own_view if batch_sampler is None else SamplerView)(
-            dataset, self.seed, parts.schedule, parts.cursor
+        view = view_class(settings, batch_sampler is not None)(
+            settings, parts.schedule, parts.cursor
         )
         if batch_sampler is None:
             size = parts.schedule.rank_batch_size()
@@ -85,6 +84,8 @@ class Loader(DataLoader[Sample]):
         else:
             super().__init__(dataset, batch_sampler=batch_sampler, **arguments)
             vars(self)["sampler"] = view  # DataLoader forbids assignment from here on
+        if type(self).gather is Loader.gather:  # Fabric's wrapper has a loader's attributes alone
+            vars(self)["gather"] = parts.gather
         warn_of_hooks(self, Loader)
         self._attributes = Attributes(self, automatic_workers=num_workers is None)
         parts.router.engine(self._read_options())  # so that fast=True fails here
@@ -103,7 +104,7 @@ class Loader(DataLoader[Sample]):
     @property
     def errors(self) -> list[SampleError]:
         """This rank's unreadable samples in the running or last pass."""
-        record = self._parts.history.latest
+        record = self._parts.last_used.history.latest
         return [] if record is None else list(record.errors.values())
 
     def __len__(self) -> int:
@@ -117,6 +118,17 @@ class Loader(DataLoader[Sample]):
         if is_elastic():  # inside a list or dict, Horovod's own TorchState would pickle it
             _refuse_to_be_copied(self)
         return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        frameworks.loaders.add(self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name == frameworks.ASKED_BY_PREPARE:
+                raise TypeError(frameworks.PREPARE_REFUSAL)
+            return object.__getattribute__(self, name)  # which raises the usual error
 
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
         """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
@@ -136,17 +148,7 @@ class Loader(DataLoader[Sample]):
         `values` is a tensor, an array, a list or a dict of those, with one entry for each sample
         that this rank received. All ranks must call it.
         """
-        parts = self._parts
-        if not parts.settings.sharded:
-            return values
-        record = parts.history.latest
-        identity = parts.checkpoints.identity() if record is None else record.identity
-        parts.agreement.check("gathering", identity, record)
-        hidden_padding = (
-            isinstance(parts.schedule, ForeignSchedule) and parts.settings.pads_unmarked
-        )
-        rows = None if record is None else record.rows()
-        return gather(parts.schedule.world, rows, values, hidden_padding)
+        return self._parts.gather(values)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the loop received. Equal on all ranks."""
@@ -163,7 +165,7 @@ class Loader(DataLoader[Sample]):
 
     def stats(self) -> dict[str, float]:
         """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass."""
-        record = self._parts.history.latest
+        record = self._parts.last_used.history.latest
         return (Stopwatch() if record is None else record.stopwatch).figures()
 
     def _read_options(self) -> ReadOptions:

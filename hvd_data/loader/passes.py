@@ -1,6 +1,7 @@
 """One pass over the data: the iterator that a loop holds, and the stream that chains them."""
 
 import itertools
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Generator
@@ -58,8 +59,9 @@ class Pass:
                     other._end_with(self._running, asked_before, caller)
             raise
 
-    def __del__(self) -> None:
-        if (running := self._running) is not None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit, a script's variable may outlive the modules that the rest of this needs.
+        if (running := self._running) is not None and not is_exiting():
             # `zip(range(n), loader)` drops it while asking, and a `break` from the loop's body.
             state = running.state
             if running.is_spent and state.caller.is_still_asking(not state.counted):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hvd_data.loader.cursor import Cursor, Mark
+from hvd_data.loader.frameworks import set_epoch_through_sampler
 from hvd_data.samplers.epoch_calls import called_by_loader, is_called_by_script
 from hvd_data.samplers.foreign import keeps_its_place
 
@@ -23,7 +24,7 @@ class EpochRelay:
 
     def __call__(self, epoch: int, *args: Any, **kwargs: Any) -> Any:
         for cursor in self.cursors if is_called_by_script() else ():
-            cursor.set_epoch(epoch)
+            set_epoch_through_sampler(cursor, epoch)
         with called_by_loader():
             return self._set_epoch(epoch, *args, **kwargs)
 

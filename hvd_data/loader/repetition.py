@@ -37,12 +37,13 @@ class RepetitionAlarm:
                 _recent.remove(entry)  # a loader that goes on is not being replaced
             return
         *_, whole = layers(self._dataset)
-        path = sample_path(self._dataset, 0)
-        traits, witness = (traits, path or id(whole)), None if path else _witness(whole)
-        same = [e for e in _recent if e.traits == traits and e.witness is witness]
+        traits, witness = (traits, sample_path(self._dataset, 0) or id(whole)), _witness(whole)
+        has_files = isinstance(traits[1], str)
+        same = [e for e in _recent if e.traits == traits and (has_files or e.witness is witness)]
         _recent.append(_FirstEpoch(traits, witness, weakref.ref(self)))
-        # Two that are alive together may be meant to agree.
-        if (len(same) > 1 or any(entry.owner() is None for entry in same)) and is_first_rank():
+        # A mere pair may be meant to agree, unless one has replaced the other over one dataset.
+        replaced = any(entry.owner() is None and entry.witness is witness for entry in same)
+        if (replaced or len(same) > 1) and is_first_rank():
             warnings.warn(
                 "This loader gives the same order and random draws as an earlier one over the "
                 "same data, since every new Loader starts at epoch 0. Keep one loader for all "

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from hvd_data.engines.contract import ReadOptions, Task
@@ -29,6 +30,10 @@ class RunningPass:
         parts.link.follow_elastic_sampler()
         self.state = parts.cursor.start(caller, streaming)
         self.record = Record.of(plan, self.state.mark, identity, parts.settings.fills_slots)
+        parts.stand_in = None
+        self._seen_indices: list[list[int]] | None = None
+        if parts.index_keeper is not None:
+            self._seen_indices = parts.index_keeper.seen_batch_indices = []
         self._is_open = False
         self._batches_asked = 0
         self._answered_at = 0.0
@@ -125,6 +130,9 @@ class RunningPass:
             samples = self.record.add(step, list(delivery.errors))
             self._parts.cursor.move(self.state, step.end, step.last)
             if samples:
+                if self._seen_indices is not None:
+                    left_out = [] if self.record.substitutes else list(delivery.errors)
+                    self._seen_indices.append(np.delete(step.indices, left_out).tolist())
                 return delivery.batch, samples
         if self._in_flight:
             raise RuntimeError(

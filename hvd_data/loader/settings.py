@@ -20,18 +20,26 @@ from hvd_data.order.plan import Plan, known_step_count
 from hvd_data.order.strided import Tail
 from hvd_data.order.substitutes import Substitutes
 from hvd_data.runtime.world import World, job_world, resolve_world
-from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
+from hvd_data.samplers import (
+    ClassStratifiedSampler,
+    DistributedEvalSampler,
+    GroupedBatchSampler,
+    MixtureSampler,
+    ShardedSampler,
+)
 from hvd_data.samplers.base import RankSampler
 from hvd_data.samplers.classes import class_labels
 from hvd_data.samplers.foreign import keeps_its_place
 from hvd_data.samplers.schedules import (
     ForeignSchedule,
+    GroupedSchedule,
     OwnSchedule,
     SamplerSchedule,
     Schedule,
     StrataSchedule,
 )
 
+_INDEX_SAMPLERS = (ShardedSampler, DistributedEvalSampler, MixtureSampler)
 MODES = ("train", "val", "test", "demo", "eval")
 
 
@@ -81,9 +89,9 @@ class Settings:
     @property
     def pads_unmarked(self) -> bool:
         """Whether a foreign sampler's index that comes to a second rank is padding."""
-        return not self.training or isinstance(
-            self.index_source, DistributedSampler | ShardedSampler
-        )
+        source = self.index_source
+        repeats = isinstance(source, MixtureSampler) or getattr(source, "repeats", 1) != 1
+        return not self.training or (isinstance(source, DistributedSampler) and not repeats)
 
     def checked(self) -> "Settings":
         """With torch's `BatchSampler` taken apart, so that its states resume at any batch size."""
@@ -131,17 +139,24 @@ class Settings:
     def _schedule_of_sampler(self, batch_size: int) -> Schedule:
         source, world = self.source, self._world_of_sampler()
         kind = type(source)
-        if kind is ClassStratifiedSampler:
+        if kind in (ClassStratifiedSampler, GroupedBatchSampler):
             if self.sampler is not None:
-                raise ValueError("ClassStratifiedSampler yields batches: pass it as batch_sampler=")
-            if (labelled := len(source.members.labels)) != len(self.dataset):
+                raise ValueError(f"{kind.__name__} yields batches: pass it as batch_sampler=")
+            stratified = kind is ClassStratifiedSampler
+            if (count := len(source.members.labels)) != len(self.dataset):
                 raise ValueError(
-                    f"batch_sampler has {labelled} labels, but the dataset has "
-                    f"{len(self.dataset)} samples. Build the sampler over the loader's dataset."
+                    f"batch_sampler has {count} {'labels' if stratified else 'entries in groups'}, "
+                    f"but the dataset has {len(self.dataset)} samples. Build the sampler with one "
+                    "for each sample of the loader's dataset."
                 )
-            return StrataSchedule(source, world)
+            return (StrataSchedule if stratified else GroupedSchedule)(source, world)
+        if kind is MixtureSampler and len(source.dataset) != len(self.dataset):
+            raise ValueError(
+                f"The MixtureSampler is over {len(source.dataset)} samples, but the dataset has "
+                f"{len(self.dataset)}. Give both the same ConcatDataset."
+            )
         uneven = kind is DistributedEvalSampler and self.drop_last
-        own = self.sampler is not None and kind in (ShardedSampler, DistributedEvalSampler)
+        own = self.sampler is not None and kind in _INDEX_SAMPLERS
         if own and len(source.dataset) == len(self.dataset) and not uneven:
             return SamplerSchedule(source, world, batch_size, self.drop_last)
         size = None if self.sampler is None else batch_size

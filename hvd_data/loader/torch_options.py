@@ -9,6 +9,7 @@ from torch.utils.data import BatchSampler, DataLoader
 
 from hvd_data.arguments import whole_number
 from hvd_data.engines.contract import ReadOptions
+from hvd_data.loader.frameworks import only_seeds
 from hvd_data.loader.sampler_views import SamplerView
 from hvd_data.runtime.resources import cores_per_rank
 from hvd_data.runtime.world import local_size
@@ -19,7 +20,7 @@ _WORKER_OPTIONS = ("persistent_workers", "prefetch_factor", "multiprocessing_con
 _HOOKS = ("_get_iterator", "_index_sampler", "_auto_collation")
 _READ_ONCE = (
     *("dataset", "sampler", "batch_sampler", "drop_last", "generator", "in_order"),
-    *("world", "mode", "seed"),
+    *("world", "mode", "seed", "max_errors", "fast"),
 )
 
 
@@ -85,10 +86,17 @@ class Attributes:
         self._as_built = now
         self._follow_local_size(loader)
         options = ReadOptions(*(getattr(loader, field.name) for field in fields(ReadOptions)))
+        if only_seeds(
+            options.worker_init_fn
+        ):  # as each sample is anyway; it would cost the fast path
+            options = replace(options, worker_init_fn=None)
         if self._automatic and options.multiprocessing_context is None and _forkserver():
             # The script asked for no workers, so it need not be fit for a fresh interpreter.
             return replace(options, multiprocessing_context=multiprocessing.get_context("fork"))
         return options
+
+    def show_batch_sampler(self, loader: DataLoader[Any], shown: Any) -> None:
+        vars(loader)["batch_sampler"] = self._as_built["batch_sampler"] = shown
 
     def _follow_local_size(self, loader: DataLoader[Any]) -> None:
         """A loader may be built before its process group."""

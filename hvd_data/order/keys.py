@@ -26,6 +26,10 @@ class Purpose(IntEnum):
     SUBSTITUTE = 7
     SAMPLER = 9
     RECIPE = 10
+    TURNS = 11
+    PART = 12
+    GROUPS = 13
+    PIPELINE = 14
 
 
 def derive(*parts: int) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hvd_data.order.keys import Indices, Purpose, absorb, derive
 from hvd_data.order.permutation import permute
+from hvd_data.order.plan import ceil_div
 
 
 class Order(Protocol):
@@ -37,6 +38,24 @@ class Shuffled:
 
     def at(self, positions: Indices, length: int, epoch: int) -> Indices:
         return permute(positions, length, derive(Purpose.ORDER, self.seed, epoch))
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """Each sample of another order several times in a row, for as long as an epoch has room."""
+
+    order: Order
+    repeats: int
+
+    @property
+    def name(self) -> str:
+        return f"repeated({self.order.name}, repeats={self.repeats})"
+
+    def at(self, positions: Indices, length: int, epoch: int) -> Indices:
+        drawn = positions // self.repeats
+        if isinstance(self.order, Sequential):  # go on, or the dataset's end would never come
+            drawn = (drawn + epoch * ceil_div(length, self.repeats) % length) % length
+        return self.order.at(drawn, length, epoch)
 
 
 class Weighted:

@@ -21,6 +21,10 @@ class Members:
     def __len__(self) -> int:
         return len(self._starts) - 1
 
+    @property
+    def sizes(self) -> Indices:
+        return np.diff(self._starts)
+
     def of_class(self, label: int) -> Indices:
         return self._by_class[self._starts[label] : self._starts[label + 1]]
 

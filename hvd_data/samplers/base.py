@@ -27,3 +27,13 @@ class RankSampler(Sampler[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the iterators that are made from now on."""
         self.epoch = whole_number("epoch", epoch, 0)
+
+
+def step_width(batch_size: int, is_global: bool, ranks: int) -> int:
+    """A whole step's samples on all ranks."""
+    if is_global and batch_size < ranks:
+        raise ValueError(
+            f"global_batch_size={batch_size} leaves some of the {ranks} ranks without a sample. "
+            f"Make it at least {ranks}."
+        )
+    return batch_size if is_global else batch_size * ranks

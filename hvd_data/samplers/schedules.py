@@ -12,7 +12,9 @@ from hvd_data.order.plan import Plan, ceil_div
 from hvd_data.order.strided import StridedPlan, Tail
 from hvd_data.order.substitutes import Substitutes
 from hvd_data.runtime.world import World
+from hvd_data.samplers.base import step_width
 from hvd_data.samplers.foreign import ForeignPlan, keeps_its_place
+from hvd_data.samplers.grouped import GroupedBatchSampler
 from hvd_data.samplers.sharded import IndexSampler
 from hvd_data.samplers.stratified import ClassStratifiedSampler
 
@@ -62,12 +64,7 @@ class OwnSchedule(Schedule):
 
     def plan(self) -> StridedPlan:
         length, size = len(self.dataset), self.world.size
-        width = self.batch_size if self.batch_is_global else self.batch_size * size
-        if width < size:
-            raise ValueError(
-                f"global_batch_size={width} leaves some of the {size} ranks without a sample. "
-                f"Make it at least {size}."
-            )
+        width = step_width(self.batch_size, self.batch_is_global, size)
         return StridedPlan(self.order, length, width, self.world.rank, size, self.tail, stop=length)
 
     def rank_batch_size(self) -> int:
@@ -82,6 +79,9 @@ class SamplerSchedule(Schedule):
     world: World
     batch_size: int
     drop_last: bool
+
+    def __post_init__(self) -> None:
+        self.substitutes = self.sampler.substitutes
 
     @property
     def order_name(self) -> str:
@@ -123,6 +123,28 @@ class StrataSchedule(Schedule):
 
     def plan(self) -> Plan:
         return self.sampler.strata()
+
+
+class GroupedSchedule(Schedule):
+    def __init__(self, sampler: GroupedBatchSampler, world: World) -> None:
+        self.sampler = sampler
+        self.world = world
+        self.substitutes = Substitutes(members=sampler.members)
+
+    @property
+    def order_name(self) -> str:
+        plan = self.sampler.plan()
+        return (
+            f"grouped(seed={plan.seed}, groups={self.sampler.digest}, "
+            f"global_batch_size={plan.width}, drop_last={plan.drop_last})"
+        )
+
+    @property
+    def batching(self) -> str:
+        return f"{self.sampler.plan().width} samples a step"
+
+    def plan(self) -> Plan:
+        return self.sampler.plan()
 
 
 @dataclass

@@ -1,13 +1,21 @@
 """Samplers that deal one global order out to the ranks."""
 
 from collections.abc import Iterator, Sized
+from typing import TYPE_CHECKING
 
-from hvd_data.order.orders import Order, Sequential, Shuffled
+from hvd_data.arguments import whole_number
+from hvd_data.order.orders import Order, Repeated, Sequential, Shuffled
 from hvd_data.order.plan import Plan
 from hvd_data.order.strided import StridedPlan, Tail
+from hvd_data.order.substitutes import Substitutes
 from hvd_data.samplers.base import RankSampler
 
 _INDICES_PER_STEP = 1024
+
+if TYPE_CHECKING:  # torch declares as attributes what is read live here
+    from hvd_data.samplers.base import RankSampler as _Distributed
+else:
+    from torch.utils.data import DistributedSampler as _Distributed
 
 
 class IndexSampler(RankSampler):
@@ -32,8 +40,17 @@ class IndexSampler(RankSampler):
     def order(self) -> Order:
         return Shuffled(self.seed) if self.shuffle else Sequential()
 
+    @property
+    def epoch_length(self) -> int:
+        """An epoch's positions, on all ranks."""
+        return len(self.dataset)
+
+    @property
+    def substitutes(self) -> Substitutes:
+        return Substitutes()
+
     def strided_plan(self, batch_size: int) -> StridedPlan:
-        length, size = len(self.dataset), self.world.size
+        length, size = self.epoch_length, self.world.size
         stop = length - length % size if self.drop_last else length
         return StridedPlan(self.order, length, batch_size * size, self.rank, size, self._tail, stop)
 
@@ -48,8 +65,21 @@ class IndexSampler(RankSampler):
         return self._plan().sample_count()
 
 
-class ShardedSampler(IndexSampler):
-    """A training shard, equally long on all ranks, in constant memory at any length."""
+class ShardSampler(IndexSampler, _Distributed):
+    """A `DistributedSampler` by type alone: that is how frameworks know not to shard it again."""
+
+    @property
+    def num_samples(self) -> int:
+        return len(self)
+
+
+class ShardedSampler(ShardSampler):
+    """A training shard, equally long on all ranks, in constant memory at any length.
+
+    With `repeats`, each drawn sample comes that often in a row, in an epoch of the usual length.
+    """
+
+    repeats = 1
 
     def __init__(
         self,
@@ -59,12 +89,18 @@ class ShardedSampler(IndexSampler):
         shuffle: bool = True,
         seed: int = 0,
         drop_last: bool = False,
+        repeats: int = 1,
     ) -> None:
         super().__init__(dataset, num_replicas, rank, shuffle, seed)
         self.drop_last = drop_last
+        self.repeats = whole_number("repeats", repeats, 1)
+
+    @property
+    def order(self) -> Order:
+        return super().order if self.repeats == 1 else Repeated(super().order, self.repeats)
 
 
-class DistributedEvalSampler(IndexSampler):
+class DistributedEvalSampler(ShardSampler):
     """Indices `rank::size`, with no sample repeated or dropped."""
 
     _tail = Tail.EXACT

@@ -17,9 +17,11 @@ import time
 import numpy as np
 import psutil
 import pytest
+from PIL import Image
 from torch.utils.data import Subset
-from torchvision.transforms import Compose
+from torchvision.transforms import Compose, ToTensor
 
+from hvd_data import ImageFolder
 from tests.launching import ROOT, Job, launch
 from tests.probes import Draws, Pids, alone, indices
 
@@ -64,6 +66,19 @@ def test_persistent_workers_persist():
     first, second = ({pid for batch in loader for pid in batch.tolist()} for _ in range(2))
     assert first == second
     assert len(first) == 2
+
+
+def own_pid(samples):
+    return os.getpid()
+
+
+@pytest.mark.parametrize("cache", [None, "1MB"])
+def test_they_persist_over_this_packages_datasets_too(tmp_path, cache):
+    (tmp_path / "class").mkdir()
+    Image.new("RGB", (4, 4)).save(tmp_path / "class" / "a.png")
+    dataset = ImageFolder(tmp_path, Compose([ToTensor()]), cache=cache)
+    loader = alone(dataset, 1, num_workers=1, persistent_workers=True, collate_fn=own_pid)
+    assert len({pid for _ in range(3) for pid in loader}) == 1
 
 
 class Dies(Draws):

@@ -8,9 +8,10 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import BatchSampler, ConcatDataset, SequentialSampler, Subset
 
-from hvd_data import ClassStratifiedSampler, Loader, World
+from hvd_data import ClassStratifiedSampler, ImageFolder, Loader, World
 from tests.probes import Draws, alone, indices
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -21,6 +22,19 @@ def test_a_loader_built_in_each_epoch_is_pointed_out():
     list(alone(dataset, 2))
     with pytest.warns(UserWarning, match="same order and random draws.*set_epoch"):
         list(alone(dataset, 4))
+
+
+def test_so_is_one_over_a_folder_that_is_listed_anew(tmp_path):
+    (tmp_path / "class").mkdir()
+    for name in "ab":
+        Image.new("RGB", (2, 2)).save(tmp_path / "class" / f"{name}.png")
+
+    def epoch():
+        return list(alone(ImageFolder(tmp_path), 1, collate_fn=len))
+
+    epoch(), epoch()
+    with pytest.warns(UserWarning, match="same order and random draws"):
+        epoch()
 
 
 def test_loaders_that_do_not_repeat_each_other_are_not():
