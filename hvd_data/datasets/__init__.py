@@ -3,14 +3,20 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["ImageFolder", "ImageTable", "PairedFolder"]
+__all__ = ["ImageFolder", "ImageShards", "ImageTable", "PairedFolder"]
 
 # The datasets load on first use: the scanner, the decoder and the table reader need no torch.
-_HOMES = {"ImageFolder": "folder", "ImageTable": "table", "PairedFolder": "paired"}
+_HOMES = {
+    "ImageFolder": "folder",
+    "ImageShards": "shards",
+    "ImageTable": "table",
+    "PairedFolder": "paired",
+}
 
 if _TYPE_CHECKING:
     from hvd_data.datasets.folder import ImageFolder
     from hvd_data.datasets.paired import PairedFolder
+    from hvd_data.datasets.shards import ImageShards
     from hvd_data.datasets.table import ImageTable
 else:
 

@@ -3,17 +3,20 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from PIL import Image
 
+from hvd_data.datasets.roots import Found, Root
 from hvd_data.images.cache import PixelCache, open_cache
 from hvd_data.images.decoding import MAX_PIXELS, decode_image
 from hvd_data.images.pillow_guards import croppable
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
+from hvd_data.storage.addresses import Address, absolute, scheme_of
+from hvd_data.storage.held import Stamp
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.source import LocalFiles, Source
+from hvd_data.storage.source import LocalFiles, PartSource, Source, memory_version
 
 
 class EncodedImages:
@@ -25,6 +28,9 @@ class EncodedImages:
         self.source, self.root = source, root
         self.exif = exif
         self.cache = cache
+        self.part = source.part if isinstance(source, PartSource) else None
+        if self.part is not None and cache is not None:
+            self.part.is_cached = partial(_is_cached, cache, self.turning)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -58,20 +64,33 @@ class EncodedImages:
 
 
 class ImageFiles(EncodedImages):
-    """Local files. `paths` are relative to `root`, except where a label file gave absolute ones."""
+    """`paths` are relative to `root`, except where a label file gave absolute ones."""
 
     def __init__(
         self,
-        root: str | os.PathLike[str],
-        paths: PackedStrings,
+        root: Address | Root,
+        paths: PackedStrings | Found,
         exif: bool = True,
         cache: PixelCache | None = None,
     ) -> None:
-        self.paths = paths
-        folder = str(Path(root).expanduser().absolute())
-        super().__init__(LocalFiles(folder, paths), folder, exif, cache)
+        found = paths if isinstance(paths, Found) else Found(paths)
+        self.paths = found.paths
+        if isinstance(root, Root):
+            source, name = PartSource(root.part(found), found.paths), absolute(root.name)
+        else:
+            name = str(Path(root).expanduser().absolute())
+            source = LocalFiles(name, found.paths)
+        super().__init__(source, name, exif, cache)
 
 
-def cache_for(root: str | os.PathLike[str], budget: str | int | None) -> PixelCache | None:
-    """Datasets over one folder with one budget share a cache, however they spell the folder."""
-    return open_cache(budget, scope=os.path.realpath(os.path.expanduser(root)))
+def cache_for(root: Address, budget: str | int | None) -> PixelCache | None:
+    """Datasets over one place with one budget share a cache, however they spell the place."""
+    name = os.fspath(root)
+    return open_cache(
+        budget, name if scheme_of(name) else os.path.realpath(os.path.expanduser(name))
+    )
+
+
+def _is_cached(cache: PixelCache, turning: Turning, stamp: Stamp) -> bool:
+    key = (*memory_version(*stamp), get_args(Turning).index(turning))
+    return bool(cache._table._locate(key)[1])

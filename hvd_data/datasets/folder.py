@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,64 +14,70 @@ from PIL import Image
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
 from hvd_data.datasets.classes import class_numbers, given_classes
 from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.hooks import check_numbered_folders, own_numbering
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.scanning import existing_folder, images_under, read_folder
+from hvd_data.datasets.roots import Found, Root, TreeRoot, open_root
 from hvd_data.datasets.splits import are_splits
 from hvd_data.images.decoding import read_image
-from hvd_data.runtime.progress import Progress
-from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.addresses import Address
 
 
 class ImageFolder(ImageDataset):
     """`(image, class index)` for every image under `root/<class>/`, in torchvision's order.
 
     Args:
-        root: A folder with one folder per class.
+        root: A folder, zip, tar or URL with one folder per class.
         transform: Gets an upright 8-bit RGB Pillow image.
         target_transform: Gets the class index.
         classes: The names to number by. Give a validation set its training set's `classes`.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        storage_options: For the client of the store that the data is in.
+        index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
+        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
     files: ImageFiles
+    classes: list[str]
+    class_to_idx: dict[str, int]
 
     def __init__(
         self,
-        root: str | os.PathLike[str],
+        root: Address,
         transform: Transform | None = None,
         target_transform: Transform | None = None,
         *,
         classes: Iterable[str] | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        index: Address | None = None,
+        disk_cache: str | int | None = None,
     ) -> None:
-        self.root = existing_folder(root)
         self.target_transform = checked_transform("target_transform", target_transform)
         given = None if classes is None else given_classes(classes)
+        place = open_root(root, storage_options, index, disk_cache)
+        self.root, self._is_folder = place.name, os.path.isdir(place.name)
         pixel_cache = cache_for(self.root, cache)
 
-        paths, counts = _scan(self.root)
-        empty = [name for name, count in counts.items() if not count]
-        if len(empty) == len(counts) or (empty and given is None):
-            raise FileNotFoundError(
-                f"{self.root} has class folders without images: {some(empty)}. Fill or remove "
-                "them, or fix the numbering with classes="
-            )
-        found = [name for name, count in counts.items() if count]
-        if given is None and len(found) > 1 and are_splits(found):
-            warnings.warn(
-                f"the classes of {self.root} are {some(found)}, which look like splits; "
-                f"give one of them, such as {os.path.join(self.root, found[0])}, or confirm them "
-                "with classes=",
-                stacklevel=2,
-            )
-        self.classes = found if given is None else given
-        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        numbers = class_numbers(found, self.classes, self.root)
-        self._targets = np.repeat(np.array(numbers, np.int64), [counts[name] for name in found])
-        super().__init__(ImageFiles(self.root, paths, exif, pixel_cache), transform)
+        own = own_numbering(self) if given is None else None
+        images, counts = _scan(place, own and own[1])
+        if own is None:
+            self._number_classes(place, counts, given)
+            found = [name for name, count in counts.items() if count]
+            numbers = class_numbers(found, self.classes, self.root)
+        else:
+            self.classes, self.class_to_idx = own
+            check_numbered_folders(self.class_to_idx, counts, self.root)
+            numbers = [self.class_to_idx[name] for name in counts]
+        self._targets = np.repeat(np.array(numbers, np.int64), list(filter(None, counts.values())))
+        super().__init__(ImageFiles(place, images, exif, pixel_cache), transform)
+
+    def find_classes(self, directory: Address) -> tuple[list[str], dict[str, int]]:
+        """The class folders and their numbers. A subclass may override it, as in torchvision."""
+        names = open_root(directory).entries()[0]
+        return names, {name: number for number, name in enumerate(names)}
 
     @property
     def targets(self) -> Sequence[int]:
@@ -88,7 +94,7 @@ class ImageFolder(ImageDataset):
     @property
     def loader(self) -> Callable[[str], Image.Image]:
         """From a path to its image, for subclasses that read `samples` as torchvision's do."""
-        return partial(read_image, exif=self.files.exif)
+        return partial(read_image, exif=self.files.exif) if self._is_folder else self._load_by_path
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:
         target = self._targets.item(index)
@@ -99,32 +105,61 @@ class ImageFolder(ImageDataset):
             return None
         return [torch.from_numpy(self._targets[indices])]
 
+    def _number_classes(self, place: Root, counts: dict[str, int], given: list[str] | None) -> None:
+        empty = [name for name, count in counts.items() if not count]
+        if len(empty) == len(counts) or (empty and given is None):
+            raise FileNotFoundError(
+                f"{self.root} has class folders without images: {some(empty)}. Fill or remove "
+                "them, or fix the numbering with classes="
+            )
+        found = [name for name, count in counts.items() if count]
+        if given is None and (doubt := _doubt(place, found)):
+            warnings.warn(
+                f"the classes of {self.root} are {some(found)}, which {doubt}; "
+                f"give one of them, such as {os.path.join(self.root, found[0])}, or confirm them "
+                "with classes=",
+                stacklevel=3,
+            )
+        self.classes = found if given is None else given
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+
+    def _load_by_path(self, path: str) -> Image.Image:
+        return self.files.decode(self._indices_by_path[path])
+
+    @cached_property
+    def _indices_by_path(self) -> dict[str, int]:
+        return {path: index for index, (path, _) in enumerate(self.samples)}
+
     def _sample(self, index: int) -> tuple[str, int]:
         return os.path.join(self.root, self.files.paths[index]), self._targets.item(index)
 
 
-def _scan(root: str) -> tuple[PackedStrings, dict[str, int]]:
+def _scan(root: Root, only: Mapping[str, int] | None) -> tuple[Found, dict[str, int]]:
     """Every image's path, class by class, and the number in each class folder."""
-    top = os.fsencode(root)
-    counts: dict[str, int] = {}
+    folders, loose = root.entries()
+    if not folders:
+        holds = f"{len(loose):,} images but no class folders" if loose else "no images"
+        raise FileNotFoundError(
+            f"{root.name} holds {holds}. Put each image in "
+            f"{os.path.join(root.name, '<class>', '')}, or list the labels in a file for "
+            "ImageTable; tar or Parquet shards are for ImageShards"
+        )
+    if loose:
+        warnings.warn(
+            f"left out of {root.name}, being in no class folder: {some(loose, 3)}", stacklevel=3
+        )
+    folders = [name for name in folders if only is None or name in only]
+    found, counts = root.images(folders)
+    return found, dict(zip(folders, counts, strict=True))
 
-    def paths(folders: list[bytes], progress: Progress) -> Iterator[bytes]:
-        for folder in folders:
-            count = 0
-            for path in images_under(top, folder, progress):
-                count += 1
-                yield path
-            counts[os.fsdecode(folder)] = count
 
-    with Progress(f"scanning {root}", "files") as progress:
-        folders, loose = read_folder(top, progress)
-        if not folders:
-            holds = f"{len(loose):,} images but no class folders" if loose else "no images"
-            raise FileNotFoundError(
-                f"{root} holds {holds}. Put each image in {os.path.join(root, '<class>', '')}, "
-                "or list the labels in a file for ImageTable"
-            )
-        if loose:
-            names = some([os.fsdecode(name) for name in loose], 3)
-            warnings.warn(f"left out of {root}, being in no class folder: {names}", stacklevel=3)
-        return PackedStrings(paths(folders, progress)), counts
+def _doubt(root: Root, found: list[str]) -> str | None:
+    """Why these folders may not be the classes."""
+    if len(found) > 1 and are_splits(found):
+        return "look like splits"
+    is_wrapped = isinstance(root, TreeRoot) and len(found) == 1
+    if (
+        is_wrapped and len(root.image_folders(found[0])) > 1
+    ):  # as `zip -r photos.zip photos` leaves it
+        return "holds several folders"
+    return None

@@ -2,12 +2,14 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
 from hvd_data.datasets.pairing import find_pairs
-from hvd_data.datasets.scanning import existing_folder
+from hvd_data.datasets.roots import open_root
+from hvd_data.storage.addresses import Address
 
 
 class PairedFolder(PairDataset):
@@ -20,19 +22,26 @@ class PairedFolder(PairDataset):
         transform: Called as `transform(input, target)`, and returns both.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        storage_options: For the client of the store that the data is in.
+        index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
+        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
     def __init__(
         self,
-        root: str | os.PathLike[str],
+        root: Address,
         input: str = "blur",
         target: str = "sharp",
         transform: Transform | None = None,
         *,
         exif: bool = True,
         cache: str | int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        index: Address | None = None,
+        disk_cache: str | int | None = None,
     ) -> None:
-        self.root = existing_folder(root)
+        place = open_root(root, storage_options, index, disk_cache)
+        self.root = place.name
         if callable(transform) and not _takes_two(transform):
             raise TypeError(
                 f"the transform, a {type(transform).__name__}, cannot be called as "
@@ -41,8 +50,8 @@ class PairedFolder(PairDataset):
             )
         pixel_cache = cache_for(self.root, cache)
         inputs, targets = (
-            ImageFiles(self.root, paths, exif, pixel_cache)
-            for paths in find_pairs(self.root, os.fspath(input), os.fspath(target))
+            ImageFiles(place, paths, exif, pixel_cache)
+            for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
         super().__init__(inputs, targets, transform)
 

@@ -6,27 +6,28 @@ from collections.abc import Sequence
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.scanning import list_images
+from hvd_data.datasets.roots import Root, open_root
 from hvd_data.storage.packed import PackedStrings
 
 Side = dict[str, str]  # from the name that both sides share to the path under the root
 
 
-def find_pairs(root: str, input: str, target: str) -> tuple[PackedStrings, PackedStrings]:
-    """Paths from `root` that differ only in a folder's name, `input` or `target`.
+def find_pairs(place: str | Root, input: str, target: str) -> tuple[PackedStrings, PackedStrings]:
+    """Paths from `place` that differ only in a folder's name, `input` or `target`.
 
-    Those two folders lie in `root`, or else beside each other at any depth (one pair per scene).
+    Those two folders lie in `place`, or else beside each other at any depth (one pair per scene).
     """
     if os.path.normpath(input) == os.path.normpath(target):
         raise ValueError(f"input and target are both {input!r}; name two different folders")
-    folders = [os.path.join(root, name) for name in (input, target)]
-    if all(map(os.path.isdir, folders)):
+    place = open_root(place)
+    root = place.name
+    if place.is_folder(input) and place.is_folder(target):
         inputs, targets = (
-            {composed(path): os.path.join(name, path) for path in list_images(folder)}
-            for name, folder in zip((input, target), folders, strict=True)
+            {composed(path): os.path.join(name, path) for path in place.inside(name).all_images()}
+            for name in (input, target)
         )
     else:
-        paths = list_images(root)
+        paths = place.all_images()
         inputs, targets = _nested_side(paths, input), _nested_side(paths, target)
     for name, side in ((input, inputs), (target, targets)):
         if not side:

@@ -29,6 +29,33 @@ _SYSTEM_FOLDERS = frozenset(
 )
 
 
+class ImageSieve:
+    """Which files are images, in a folder as in an archive or a bucket."""
+
+    def enters(self, folder_name: bytes) -> bool:
+        return not folder_name.startswith(b".") and folder_name not in _SYSTEM_FOLDERS
+
+    def by_name(self, name: bytes) -> bool | None:
+        if b"." not in name:
+            return None
+        return not name.startswith(b".") and name.lower().endswith(_ENDINGS)
+
+    def by_content(self, head: bytes) -> bool:
+        return _SIGNATURE.match(head) is not None
+
+    def scan(self, root: str) -> tuple[list[bytes], list[bytes]]:
+        folders: list[bytes] = []
+        images: list[bytes] = []
+        with Progress(f"scanning {root}", "files") as progress:
+            for folder, names in _walk(os.fsencode(root), b"", (), progress):
+                folders.append(folder)
+                images += _joined(folder, names)
+        return folders, images
+
+
+IMAGES = ImageSieve()
+
+
 def existing_folder(path: str | os.PathLike[str]) -> str:
     """`path` with `~` expanded, or an error if it is no folder."""
     folder = os.path.expanduser(path)
@@ -61,7 +88,7 @@ def image_folders(root: str) -> list[str]:
         return [
             os.fsdecode(name)
             for name in read_folder(top, progress)[0]
-            if next(_walk(top, name, (_identity(top),), progress), None)
+            if any(images for _, images in _walk(top, name, (_identity(top),), progress))
         ]
 
 
@@ -96,13 +123,13 @@ def images_under(root: bytes, start: bytes, progress: Progress) -> Iterator[byte
 
 def _joined(folder: bytes, names: bytes) -> list[bytes]:
     prefix = os.path.join(folder, b"")
-    return [prefix + name for name in names.split(b"/")]
+    return [prefix + name for name in names.split(b"/")] if names else []
 
 
 def _walk(
     root: bytes, folder: bytes, ancestors: tuple[tuple[int, int], ...], progress: Progress
 ) -> Iterator[tuple[bytes, bytes]]:
-    """Each folder that has images, and their names, joined by slashes to save memory."""
+    """Each folder, and its images' names, joined by slashes to save memory."""
     path = os.path.join(root, folder)
     identity = _identity(path)
     if identity in ancestors:
@@ -112,8 +139,7 @@ def _walk(
             f"{os.fsdecode(path)} lies more than {MAX_DEPTH} folders deep; move its images up"
         )
     folders, images = read_folder(path, progress)
-    if images:
-        yield folder, b"/".join(images)
+    yield folder, b"/".join(images)
     for name in folders:
         yield from _walk(root, os.path.join(folder, name), (*ancestors, identity), progress)
 

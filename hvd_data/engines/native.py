@@ -18,6 +18,7 @@ from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.assembly import assemble, pinned, read_in_python
 from hvd_data.engines.contract import Delivery, ReadOptions, Task
 from hvd_data.engines.deadline import Deadline, TimedOut
+from hvd_data.engines.fetching import Fetching
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.recognition import Recognition
 from hvd_data.engines.threads import Job, Threads
@@ -28,6 +29,7 @@ from hvd_data.native.program import Program
 from hvd_data.native.request import Request
 from hvd_data.order.keys import Indices, generator_seeds
 from hvd_data.order.plan import ceil_div
+from hvd_data.storage.fetching.pool import Meter
 
 _DEFAULT_PREFETCH = 2
 
@@ -61,6 +63,12 @@ class NativeEngine:
         self._early: deque[_Started] = deque()
 
     def run(
+        self, tasks: Iterator[Task], upcoming: Iterator[Task]
+    ) -> Generator[Delivery, None, None]:
+        fetching = Fetching(self._reader.dataset, 0, 1, self._options.timeout, Meter())
+        return fetching.before(self._run, tasks, upcoming)
+
+    def _run(
         self, tasks: Iterator[Task], upcoming: Iterator[Task]
     ) -> Generator[Delivery, None, None]:
         if self._threads is None or not self._threads.are_here:

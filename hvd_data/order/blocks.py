@@ -23,6 +23,7 @@ class Layout:
 
     bounds: Indices  # (blocks + 1,)
     lanes: int
+    block_bytes: int  # where the storage dictates them, and otherwise 0
 
     @classmethod
     def even(cls, length: int, sample_bytes: int) -> "Layout":
@@ -37,7 +38,7 @@ class Layout:
         bounds = np.unique(bounds).astype(np.int64)
         affordable = _LANE_COUNTS[-1] * BLOCK_BYTES // max(block_bytes, 1)
         most = min(max(len(bounds) - 1, 1), max(affordable, _FEWEST_LANES_FOR_MEMORY))
-        return cls(bounds, max(count for count in _LANE_COUNTS if count <= most))
+        return cls(bounds, max(count for count in _LANE_COUNTS if count <= most), block_bytes)
 
     @property
     def length(self) -> int:
@@ -71,10 +72,13 @@ class _Line:
 
 
 class BlockOrder:
-    """Position `p` reads from lane `p mod lanes`, whose samples are the same in every epoch."""
+    """Position `p` reads from lane `p mod lanes`, whose samples are the same in every epoch.
 
-    def __init__(self, layout: Layout, seed: int) -> None:
-        self.layout = layout
+    `arrangement` has the samples' indices in the order of the layout, if that is not their own.
+    """
+
+    def __init__(self, layout: Layout, seed: int, arrangement: Indices | None = None) -> None:
+        self.layout, self._arrangement = layout, arrangement
         self.name = f"blocks(seed={seed}, {layout})"
         self._key = derive(Purpose.ORDER, seed, layout.lanes)
         lengths = np.diff(layout.bounds)
@@ -102,9 +106,10 @@ class BlockOrder:
         numbers = np.searchsorted(windows, places, side="right") - 1
         starts = windows[numbers]
         keys = absorb(derive(self._key, _SAMPLES, epoch), starts)
-        return line.samples(
+        found = line.samples(
             starts + _permute_each(places - starts, windows[numbers + 1] - starts, keys)
         )
+        return found if self._arrangement is None else self._arrangement[found]
 
     def _arranged(self, epoch: int) -> tuple[_Line, Indices]:
         """The epoch's pieces, lane after lane, and the edges of its windows."""

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
 Address = str | os.PathLike[str]
@@ -40,7 +41,7 @@ def normalised(address: Address) -> str:
 
 
 def absolute(address: str) -> str:
-    return address if scheme_of(address) else os.path.join(os.getcwd(), address)
+    return address if scheme_of(address) else str(Path(address).absolute())
 
 
 def split_query(address: str) -> tuple[str, str]:

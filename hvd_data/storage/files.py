@@ -1,7 +1,7 @@
 """The files that a dataset reads, each held to the size and version that it was seen with."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hvd_data.storage.addresses import digest_of, scheme_of, shown
 from hvd_data.storage.disk_cache import DiskCache
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.stores.access import Stores
+from hvd_data.storage.stores.access import Stores, check_unchanged
 from hvd_data.storage.stores.contract import Info, Range
 
 
@@ -41,6 +41,12 @@ class FileSet:
         if budget is not None:
             state = self.identities.tobytes() + probes.astype("<i8").tobytes()
             self.disk_cache = DiskCache(budget, hashlib.sha256(state).hexdigest()[:32])
+
+    def check(self, numbers: Iterable[int]) -> None:
+        """That those files are unchanged, after the core has read from them."""
+        for number in numbers:
+            address = self.addresses[number]
+            check_unchanged(address, self.stores.stat(address), self.infos[number])
 
     def name(self, number: int) -> str:
         return shown(self.addresses[number])

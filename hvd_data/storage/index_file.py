@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from hvd_data.storage.errors import StaleIndex, StorageError
 from hvd_data.storage.packed import PackedStrings
 
-_MAGIC, _VERSION = b"HVDINDEX", 1
+MAGIC, _VERSION = b"HVDINDEX", 1
 _START = struct.Struct("<8sIIQ")  # the magic, the version, the CRC-32 of the rest, the JSON's size
 _ALIGNMENT = 64
 _CHUNK = 1 << 20
@@ -63,7 +63,7 @@ class Index:
         checksum = 0
         for piece in pieces:
             checksum = zlib.crc32(piece, checksum)
-        file.writelines([_START.pack(_MAGIC, _VERSION, checksum, len(header)), *pieces])
+        file.writelines([_START.pack(MAGIC, _VERSION, checksum, len(header)), *pieces])
 
 
 def load_index(path: str, name: str) -> Index:
@@ -95,7 +95,7 @@ def load_index(path: str, name: str) -> Index:
 
 
 def check_start(start: bytes, name: str) -> None:
-    if len(start) < _START.size or not start.startswith(_MAGIC):
+    if len(start) < _START.size or not start.startswith(MAGIC):
         raise StorageError(f"{name} is no index; write one with `hvd-data index PLACE -o FILE`")
     if (version := _START.unpack_from(start)[1]) > _VERSION:
         raise StorageError(

@@ -24,8 +24,7 @@ from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info, version_of
 from hvd_data.storage.stores.local import replacing
 
-# Told the bytes that were just gone through, and how many there are in all (0 if unknown).
-Report = Callable[[int, int], None]
+Report = Callable[[int], None]  # told the bytes that were just gone through
 
 SLOW_SECONDS = 10.0
 _PROBE = 16 << 10  # more than the zeros that end a tar
@@ -179,7 +178,7 @@ def _digest(values: object) -> str:
 def _in_megabytes(progress: Progress) -> Report:
     done = 0
 
-    def report(count: int, total: int) -> None:
+    def report(count: int) -> None:
         nonlocal done
         before, done = done, done + count
         progress.advance(done // 10**6 - before // 10**6)

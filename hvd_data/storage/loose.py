@@ -1,6 +1,7 @@
 """Samples that are each a file of their own, in a folder or a bucket."""
 
-import errno
+import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -8,18 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hvd_data.order.keys import Indices
-from hvd_data.storage.addresses import digest_of, joined, shown
+from hvd_data.native.inputs import InFiles
+from hvd_data.order.keys import Indices, derive
+from hvd_data.storage.addresses import digest_of, joined, scheme_of, shown
 from hvd_data.storage.disk_cache import DiskCache
-from hvd_data.storage.errors import Outage, StorageError
+from hvd_data.storage.held import Stamp
+from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part, Spans
 from hvd_data.storage.settings import LARGEST_MEMBER
 from hvd_data.storage.stores.access import Stores, check_unchanged, in_threads
-from hvd_data.storage.stores.contract import Info
+from hvd_data.storage.stores.contract import Info, version_of
 
 _FIRST_GUESS = 256 << 10
-_MOUNT_IS_DOWN = (errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.ECONNABORTED)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class LooseFiles(Part):
         self._stores, self.root, self.names, self._listed = stores, root, names, listed
         self.disk_cache = None if disk_budget is None else DiskCache(disk_budget, digest_of(root))
         self._usual_size = _FIRST_GUESS
+        self.is_direct = disk_budget is None and not scheme_of(root) and not _has_urls(names)
 
     def address(self, index: int) -> str:
         return joined(self.root, self.names[index])
@@ -67,6 +70,20 @@ class LooseFiles(Part):
 
         return np.array(list(in_threads(size, indices.tolist())), np.int64)
 
+    def stamp(self, index: int) -> Stamp | None:
+        address = self.address(index)
+        if not scheme_of(address):
+            words = file_version(address)
+            return None if words is None else (derive(*words), derive(*reversed(words)))
+        info = self.info(index)
+        return (version_of(digest_of(address)), derive(*info)) if info.version else None
+
+    def in_files(self, indices: Indices) -> InFiles:
+        return InFiles(os.fsencode(os.path.join(self.root, "")), self.names, indices)
+
+    def local_version(self, index: int) -> Version | None:
+        return file_version(self.address(index))
+
     def info(self, index: int) -> Info:
         if self._listed is not None:
             return Info(self._listed.sizes.item(index), self._listed.versions.item(index))
@@ -78,15 +95,14 @@ class LooseFiles(Part):
         info = None if cache is None and listed is None else self.info(index)
         if cache is not None and (data := cache.get((self.names[index], info))) is not None:
             return data, 0
-        try:
-            data, found = self._stores.of(address).read(address)
-        except OSError as error:
-            if error.errno in _MOUNT_IS_DOWN and not isinstance(error, StorageError):
-                raise Outage(f"cannot read {address}: {error.strerror}. Check the mount") from None
-            raise
+        data, found = self._stores.of(address).read(address)
         if listed is not None and info is not None:
             check_unchanged(address, found, info if listed.are_here else Info(info.size, 0))
         if cache is not None and (listed is not None or (found == info and found.version)):
             cache.put((self.names[index], info), data)
         self._usual_size += (len(data) - self._usual_size) // 8
         return data, len(data)
+
+
+def _has_urls(names: PackedStrings) -> bool:
+    return re.search(b"://", names.data.data) is not None

@@ -1,28 +1,25 @@
 """A part is one thing that every sample has, such as its image, and the way to its bytes."""
 
-import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hvd_data.native.inputs import InFiles
 from hvd_data.order.blocks import Layout
-from hvd_data.order.keys import Indices
+from hvd_data.order.keys import Indices, derive
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN
 from hvd_data.storage.formats.zip import unzipped
+from hvd_data.storage.held import NOT_HELD, Stamp, Stamped, find, held
+from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.settings import LARGEST_MEMBER
 
-# What was fetched for a batch: by the part's token and the sample's index, a value or its error.
-Fetched = dict[str, dict[int, Any]]
-
 _SIZES_SAMPLED = 64
-_hand = threading.local()
 
 
 class Spans(NamedTuple):
@@ -34,18 +31,12 @@ class Spans(NamedTuple):
     sizes: Indices  # in memory, once unpacked
 
 
-@contextmanager
-def holding(fetched: Fetched | None) -> Iterator[None]:
-    """Meanwhile, this thread's reads of those samples touch no storage."""
-    before, _hand.fetched = getattr(_hand, "fetched", None), fetched
-    try:
-        yield
-    finally:
-        _hand.fetched = before
-
-
 class Part(ABC):
     shares_spans = False  # whether several samples come out of one span
+    is_direct = False  # whether the core can read it from local files by itself
+    was_slow = False  # whether those were once found slow, while their pixels were being cached
+    # Whether the pixel cache has the image with that stamp, which then need not be fetched.
+    is_cached: Callable[[Stamp], bool] | None = None
 
     def __init__(self, length: int, files: FileSet | None) -> None:
         self._length, self.files = length, files
@@ -61,6 +52,18 @@ class Part(ABC):
     @abstractmethod
     def spans(self, indices: Indices) -> Spans: ...
 
+    @abstractmethod
+    def stamp(self, index: int) -> Stamp | None:
+        """None where nothing vouches for the bytes."""
+
+    @abstractmethod
+    def in_files(self, indices: Indices) -> InFiles:
+        """If it `is_direct`."""
+
+    @abstractmethod
+    def local_version(self, index: int) -> Version | None:
+        """If it `is_direct`."""
+
     def unpack(self, indices: list[int], data: bytes) -> list[Any]:
         """The value of each sample that lies in one span, or the error that it stands for."""
         return [data] * len(indices)
@@ -73,8 +76,11 @@ class Part(ABC):
         return self.unpack([index], data)[0], fetched
 
     def value(self, index: int) -> Any:
-        held = (getattr(_hand, "fetched", None) or {}).get(self.token, ())
-        value = held[index] if index in held else self.load(index)[0]
+        value = find(held(self.token), index)
+        if isinstance(value, Stamped):
+            value = NOT_HELD if value.data is None else value.data
+        if value is NOT_HELD:
+            value = self.load(index)[0]
         if isinstance(value, Exception):
             raise value
         return value
@@ -114,6 +120,7 @@ class Members(Part):
         self._bounds, self._starts, self._lengths, self._name = bounds, starts, lengths, name
         self._zipped = zipped
         self.is_plain = zipped is None  # whether a span is the sample's bytes as they are
+        self.is_direct = self.is_plain and files.is_local and files.disk_cache is None
 
     def name(self, index: int) -> str:
         return self._name(index)
@@ -126,6 +133,25 @@ class Members(Part):
         readable = (lengths >= 0) & (np.maximum(lengths, sizes) <= LARGEST_MEMBER)
         files = np.searchsorted(self._bounds, indices, side="right") - 1
         return Spans(files, starts, starts + lengths * readable, sizes * readable)
+
+    def stamp(self, index: int) -> Stamp | None:
+        file = self._file_of(index)
+        address, size, version = self.files.identities[file].tolist()
+        own = derive(self._place_of(index), self._lengths.item(index), index - self._bounds[file])
+        return address, derive(size, version, own)
+
+    def in_files(self, indices: Indices) -> InFiles:
+        files, starts, stops, _ = self.spans(indices)
+        return InFiles(b"", self.files.paths, files, starts, stops - starts)
+
+    def local_version(self, index: int) -> Version | None:
+        return file_version(self.files.addresses[self._file_of(index)], self._starts.item(index))
+
+    def _file_of(self, index: int) -> int:
+        return int(self._bounds.searchsorted(index, side="right")) - 1
+
+    def _place_of(self, index: int) -> int:
+        return int(self._starts.item(index))
 
     def unpack(self, indices: list[int], data: bytes) -> list[Any]:
         if data and self.is_plain:

@@ -43,6 +43,18 @@ def expanded(files: Address | Iterable[Address]) -> list[str]:
     return found
 
 
+def is_pattern(address: str) -> bool:
+    """A glob or a brace range."""
+    if os.path.exists(address):
+        return False
+    base = split_query(absolute(address))[0]
+    return bool(_BRACES.search(base) or _at_first_wildcard(base)[1])
+
+
+def is_shard_name(name: str) -> bool:
+    return _matches("", name)
+
+
 def find_shards(
     stores: Stores, entries: Sequence[str], known: Sequence[str] | None
 ) -> tuple[list[str], list[Info]]:

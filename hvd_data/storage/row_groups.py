@@ -29,7 +29,7 @@ class GroupedColumn(Members):
         unplaced = np.broadcast_to(np.int8(IN_GROUP), int(bounds[-1]))
         starts, lengths = (arrays.get(f"row.{f}/{column}", unplaced) for f in ("start", "length"))
         super().__init__(files, bounds, starts, lengths, name)
-        self.is_plain = False
+        self.is_plain = self.is_direct = False
         self._column, self._kind = column, index.facts["columns"][column]
         self._footers = index.strings("footers")
         self._group_bounds, self._first_groups = map(index.bounds, ("group.rows", "file.groups"))
@@ -78,6 +78,9 @@ class GroupedColumn(Members):
         cuts = super().layout().bounds[:-1]
         bounds = np.append(self._group_bounds, cuts[~whole[self._groups_of(cuts)]])
         return Layout.given(bounds, int(self._chunk_sizes[whole].sum()) // max(int(whole.sum()), 1))
+
+    def _place_of(self, index: int) -> int:
+        return int(self._chunk_starts[self._groups_of(index)])
 
     def _groups_of(self, indices: Any) -> Any:
         return np.searchsorted(self._group_bounds, indices, side="right") - 1

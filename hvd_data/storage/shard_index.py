@@ -24,17 +24,15 @@ _FILES_AT_ONCE = 4  # each may hold a row group
 
 
 def index_shards(files: FileSet, is_image: Callable[[bytes], bool | None], report: Report) -> Index:
-    total = sum(info.size for info in files.infos)
-
     def index_one(number: int) -> Index:
         file = OpenFile(files.stores, files.addresses[number], files.infos[number])
         kind = kind_of(file)
         if kind == "tar":
-            return index_tar_shard(file, lambda count: report(count, total), is_image)
+            return index_tar_shard(file, report, is_image)
         if kind == "parquet":
             from hvd_data.storage.formats.parquet import index_parquet_shard  # needs pyarrow
 
-            return index_parquet_shard(file, lambda count: report(count, total))
+            return index_parquet_shard(file, report)
         cure = "read it with ImageFolder" if kind == "zip" else "leave it out"
         raise StorageError(f"{file.name} is neither a tar nor a Parquet file; {cure}")
 

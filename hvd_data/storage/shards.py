@@ -24,8 +24,9 @@ from hvd_data.storage.stores.access import Stores
 class ShardTable:
     """`columns` maps each name to "member", "number", "image", "binary" or "value"."""
 
-    def __init__(self, files: FileSet, index: Index, name: str) -> None:
-        self.files, self._index, self.name = files, index, name
+    def __init__(self, files: FileSet, index: Index, entries: list[str]) -> None:
+        self.files, self._index, self._entries = files, index, list(map(path_of, entries))
+        self.name = _name_of(entries)
         self.columns: dict[str, str] = index.facts["columns"]
         self.is_parquet = index.facts["format"] == "parquet"
         self.bounds = index.bounds("file.rows")
@@ -33,6 +34,15 @@ class ShardTable:
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
+
+    @property
+    def swept(self) -> dict[str, list[str]]:
+        """The shards that were taken because they lie in a folder, by that folder."""
+        paths = list(map(path_of, self.files.addresses))
+        return {
+            entry: [path[len(entry) :] for path in paths if path.startswith(f"{entry}/")]
+            for entry in set(self._entries) - set(paths)
+        }
 
     def digest(self) -> str:
         """Of the samples and their order, whatever the files are called."""
@@ -83,14 +93,17 @@ def open_shards(
 ) -> ShardTable:
     budget, entries = disk_budget(disk_cache), expanded(files)
     stores = Stores(storage_options, entries[0])
-    name = shown(entries[0]) + (f" and {len(entries) - 1:,} more" if len(entries) > 1 else "")
     if index is None:
         found = FileSet(stores, *find_shards(stores, entries, None))
-        table = host_index(found, HOLDS, name, partial(index_shards, found, is_image))
+        table = host_index(found, HOLDS, _name_of(entries), partial(index_shards, found, is_image))
     else:
         found, table = _through_index(stores, entries, absolute(normalised(index)))
     found.keep_on_disk(budget, table.arrays["file.probe"])
-    return ShardTable(found, table, name)
+    return ShardTable(found, table, entries)
+
+
+def _name_of(entries: list[str]) -> str:
+    return shown(entries[0]) + (f" and {len(entries) - 1:,} more" if len(entries) > 1 else "")
 
 
 def _through_index(stores: Stores, entries: list[str], address: str) -> tuple[FileSet, Index]:

@@ -1,19 +1,28 @@
 """A source: numbered runs of bytes, wherever they lie. It is how data reaches both paths."""
 
-import os
-import stat
-import time
+import io
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
+import numpy as np
+
 from hvd_data.native.inputs import InFiles, InMemory, Integers
+from hvd_data.storage.held import NOT_HELD, Stamped, find, held
+from hvd_data.storage.local_files import Version, file_version, memory_version, open_file
+from hvd_data.storage.loose import LooseFiles
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.parts import Part
+from hvd_data.storage.stores.access import Stores
 
-# Five words that change whenever the bytes may have. The core makes the same ones, in io/file.cpp.
-Version = tuple[int, ...]
-
-_WORD = 1 << 64
+__all__ = [
+    "LocalFiles",
+    "PartSource",
+    "Source",
+    "Version",
+    "file_version",
+    "memory_version",
+    "open_file",
+]
 
 
 class Source(Protocol):
@@ -38,56 +47,56 @@ class Source(Protocol):
         """
 
 
-def file_version(path: str, start: int | None = None) -> Version | None:
-    """Of a local file, or of the stretch of it that begins at `start`."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    # A second change within one tick of the file system's clock would leave no trace.
-    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    if abs(time.time_ns() - status.st_ctime_ns) < tick:
-        return None
-    part = status.st_size if start is None else _WORD // 2 | start
-    words = status.st_dev, status.st_ino, part, status.st_mtime_ns, status.st_ctime_ns
-    return tuple(word % _WORD for word in words)
+class Named(Protocol):
+    def digest(self) -> str: ...
 
 
-def memory_version(first: int, second: int) -> Version:
-    """Of a row of `InMemory.versions`."""
-    return _WORD - 1, first, second, 0, 0
+class PartSource:
+    """From what the fetch stage holds; failing that, straight from the part's files."""
 
-
-def open_file(path: str) -> BinaryIO:
-    # Without O_NONBLOCK, opening a named pipe would wait for ever.
-    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise OSError(f"cannot read {path}: it is not a regular file")
-    return file
-
-
-@dataclass(frozen=True, eq=False)
-class LocalFiles:
-    """`paths` are relative to `root`, unless they are absolute."""
-
-    root: str
-    paths: PackedStrings
+    def __init__(self, part: Part, named: Named) -> None:
+        self.part, self._named = part, named
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.part)
 
     def name(self, index: int) -> str:
-        return os.path.join(self.root, self.paths[index])
+        return self.part.name(index)
 
     def digest(self) -> str:
-        return self.paths.digest()
+        return self._named.digest()
 
     def open(self, index: int) -> BinaryIO:
-        return open_file(self.name(index))
+        part = self.part
+        if part.is_direct and part.files is None and find(held(part.token), index) is NOT_HELD:
+            return open_file(part.name(index))
+        return io.BytesIO(part.value(index))
 
     def version(self, index: int) -> Version | None:
-        return file_version(self.name(index))
+        value = find(held(self.part.token), index)
+        if value is NOT_HELD and self.part.is_direct:
+            return self.part.local_version(index)
+        stamp = value.stamp if isinstance(value, Stamped) else self.part.stamp(index)
+        return stamp and memory_version(*stamp)
 
-    def fetch(self, indices: Integers) -> InFiles:
-        return InFiles(os.fsencode(os.path.join(self.root, "")), self.paths, indices)
+    def fetch(self, indices: Integers) -> InFiles | InMemory:
+        batches = held(self.part.token)
+        if self.part.is_direct and not batches:
+            return self.part.in_files(indices)
+        values = [find(batches, index) for index in indices.tolist()]
+        if self.part.is_direct and any(value is NOT_HELD for value in values):
+            return self.part.in_files(indices)
+        stamps = [value.stamp if isinstance(value, Stamped) else None for value in values]
+        buffers = (value.data if isinstance(value, Stamped) else value for value in values)
+        # What is not here is left to Python, which fetches it or raises its error.
+        return InMemory.of(
+            [data if isinstance(data, bytes) else b"" for data in buffers],
+            np.array(stamps, np.uint64) if all(stamps) else None,
+        )
+
+
+class LocalFiles(PartSource):
+    """`paths` are relative to `root`, unless they are absolute."""
+
+    def __init__(self, root: str, paths: PackedStrings) -> None:
+        super().__init__(LooseFiles(Stores(), root, paths), paths)

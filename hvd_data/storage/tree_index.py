@@ -42,7 +42,7 @@ class Sieve(Protocol):
 def index_archive(files: FileSet, sieve: Sieve, report: Report) -> Index:
     address, info = files.addresses[0], files.infos[0]
     opened = partial(OpenFile, files.stores, address, info)
-    contents = _contents(opened, address, sieve, lambda count: report(count, info.size))
+    contents = _contents(opened, address, sieve, report)
     members = _in_order({member.name: member for member in contents.members})  # the last one wins
 
     def head(number: int) -> bytes:

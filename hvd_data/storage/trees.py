@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from hvd_data.order.keys import Indices
 from hvd_data.runtime.progress import Progress
-from hvd_data.storage.addresses import path_of, scheme_of, shown
+from hvd_data.storage.addresses import joined, path_of, scheme_of, shown
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.folder_check import check_folder
 from hvd_data.storage.index_file import Index
@@ -59,25 +58,37 @@ class Tree:
             if path == self.top or path.startswith(prefix)
         }
 
+    def count(self, folder: bytes) -> int:
+        rows = self.folders[folder]
+        return int(np.count_nonzero(self.index.arrays["row.mark"][rows.start : rows.stop]))
+
     def samples(self, folders: Iterable[bytes]) -> tuple[Indices, Indices]:
         """The rows of the samples in those folders, and how many each folder has."""
+        folders = list(folders)
         own = [self.folders[folder] for folder in folders]
         starts = np.array([rows.start for rows in own], np.int64)
         stops = np.array([rows.stop for rows in own], np.int64)
         marks = self.index.arrays["row.mark"]
-        counts = np.array([np.count_nonzero(marks[r.start : r.stop]) for r in own], np.int64)
+        counts = np.array(list(map(self.count, folders)), np.int64)
         rows = ranges(starts, stops)
         return rows if counts.sum() == len(rows) else rows[marks[rows] != 0], counts
 
     def paths(self, rows: Indices) -> PackedStrings:
         return self._names.take(rows, len(self._prefix))
 
-    def row_of(self, path: str) -> int | None:
-        wanted = os.fsencode(path)
-        rows = self.folders.get(wanted.rpartition(b"/")[0], range(0))
-        at = bisect_left(rows, self._prefix + wanted, key=lambda row: os.fsencode(self._names[row]))
-        is_there = at < len(rows) and os.fsencode(self._names[rows[at]]) == self._prefix + wanted
-        return rows[at] if is_there else None
+    def rows_of(self, paths: Iterable[str]) -> Indices:
+        """-1 for a path that is no file of the tree."""
+        skip = len(os.fsdecode(self._prefix))
+        rows = {name[skip:]: row for row, name in self._own_names()}
+        return np.fromiter((rows.get(os.path.normpath(path), -1) for path in paths), np.int64)
+
+    def inside(self, folder: str) -> "Tree":
+        place = self.place
+        if self.archive is None:
+            place = replace(place, address=joined(place.address, folder))
+        else:
+            place = replace(place, inner=joined(place.inner, folder))
+        return replace(self, place=place, top=(self._prefix + os.fsencode(folder)).rstrip(b"/"))
 
     def part(self, rows: Indices, paths: PackedStrings) -> Part:
         """`paths` are those of `rows`. A row of -1 is a file that the tree lacks."""
@@ -103,6 +114,10 @@ class Tree:
         return Members(
             self.archive, np.array([0, len(rows)]), column("start"), lengths, name, zipped
         )
+
+    def _own_names(self) -> Iterator[tuple[int, str]]:
+        for rows in self.folders.values():
+            yield from zip(rows, self._names.take(np.arange(rows.start, rows.stop)), strict=True)
 
     @property
     def _prefix(self) -> bytes:

@@ -141,7 +141,7 @@ def test_a_slow_scan_shows_progress_on_the_first_rank(
     monkeypatch.setattr(progress, "QUIET_SECONDS", quiet)
     monkeypatch.setattr(progress, "is_first_rank", lambda: first)
     ImageFolder(touch(tmp_path, ["cat/a.png"]))
-    assert capsys.readouterr().err.count("files so far") == shown
+    assert ("files so far" in capsys.readouterr().err) == shown
 
 
 def test_packed_strings_across_chunks():

@@ -5,6 +5,9 @@ import shutil
 import subprocess
 import tarfile
 
+from PIL import Image
+
+from tests.datasets.making import noise
 from tests.launching import unavailable
 
 
@@ -50,3 +53,9 @@ def write_parquet(folder, images, labels, classes, per_shard, older=None, **colu
         if older is not None:
             pyarrow.parquet.write_table(pyarrow.parquet.read_table(path), path, **older)
     return folder
+
+
+def picture(seed):
+    file = io.BytesIO()
+    Image.fromarray(noise(seed)).save(file, "PNG")
+    return file.getvalue()

@@ -13,7 +13,8 @@ from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.files import FileSet
-from hvd_data.storage.parts import Members, holding
+from hvd_data.storage.held import holding
+from hvd_data.storage.parts import Members
 from hvd_data.storage.stores.access import Stores
 
 COUNT, SIZE, BLOCK = 8000, 10_000, 4
@@ -121,8 +122,7 @@ def test_a_stuck_read_meets_the_timeout(shard, monkeypatch):
     part, release = part_of(shard), threading.Event()
     monkeypatch.setattr(part.files.stores, "read", lambda *_: release.wait(60))
     stage = stage_of(part, [np.array([1])], Meter())
-    assert not stage.is_ready()
-    with pytest.raises(RuntimeError, match="timed out"):
+    with pytest.raises(RuntimeError, match=r"timed out .* reading '1'"):
         stage.take(0.05)
     stage.close()
     release.set()

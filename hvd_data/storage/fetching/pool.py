@@ -8,7 +8,7 @@ from typing import Any
 
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.runs import Run
-from hvd_data.storage.parts import Fetched
+from hvd_data.storage.held import Fetched
 
 _THREADS = 64
 # Shares of the budget. A reply is in memory twice while it is put together.
@@ -20,6 +20,7 @@ class Meter:
     fetched_bytes: int = 0
     waited: float = 0.0  # seconds for which decoding had nothing to do
     most_held: int = 0
+    was_short_of_memory: bool = False
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Pool:
         self._work, self._done = threading.Condition(self._lock), threading.Condition(self._lock)
         self._batches: dict[int, _Batch] = {}
         self._queue: list[Run] = []
+        self._running: dict[int, Run] = {}
         self._next = self._held = self._in_flight = self._threads = self._idle = 0
         self._is_closed = False
 
@@ -63,7 +65,7 @@ class Pool:
                 has_come = self._done.wait_for(lambda: self.is_ready(number), timeout or None)
                 self._meter.waited += time.perf_counter() - started
                 if not has_come:
-                    raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+                    raise RuntimeError(self._timed_out(timeout))
             batch = self._batches[number]
             if batch.failure is not None:
                 raise batch.failure
@@ -80,6 +82,14 @@ class Pool:
             self._queue, self._batches = [], {}
             self._work.notify_all()
             self._lock.release()
+
+    def _timed_out(self, timeout: float) -> str:
+        wants = (want for run in self._running.values() for want in run.wants)
+        names = (want.part.name(want.sample) for want in wants if want.batch == self._next)
+        return (
+            f"DataLoader timed out after {timeout} seconds, while it was reading "
+            f"{next(names, 'ahead')!r}. Check that file and its storage, or raise timeout."
+        )
 
     def _call_for_help(self) -> None:
         """One thread at a time: each that finds work calls the next."""
@@ -104,6 +114,7 @@ class Pool:
             while not self._is_closed:
                 if self._may_start():
                     run = heapq.heappop(self._queue)
+                    self._running[id(run)] = run
                     self._held += run.size
                     self._in_flight += run.length
                     self._meter.most_held = max(self._meter.most_held, self._held)
@@ -129,12 +140,14 @@ class Pool:
             is_brief = run.last == run.first or (fits and run.last < self._next + self._soon)
             if is_brief or any(want.part.shares_spans for want in run.wants):
                 return fits or run.first <= self._next
+            self._meter.was_short_of_memory = True
             for single in heapq.heappop(self._queue).singles():
                 heapq.heappush(self._queue, single)
         return False
 
     def _hand_in(self, run: Run, values: list[Any], fetched: int) -> None:
         with self._lock:
+            del self._running[id(run)]
             self._in_flight -= run.length
             self._meter.fetched_bytes += fetched
             if self._is_closed:

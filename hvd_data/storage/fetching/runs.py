@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hvd_data.order.keys import Indices
+from hvd_data.storage.held import Stamped
 from hvd_data.storage.parts import Part
 
 Wants = Sequence[tuple[Part, Indices]]  # of one batch
@@ -47,19 +48,36 @@ class Run:
 
     def load(self) -> tuple[list[Any], int]:
         """A value for each want, and the bytes fetched."""
-        head = self.wants[0]
-        if head.part.files is None:
-            value, fetched = head.part.load(head.sample)
-            return [value], fetched
-        groups = [
-            list(group) for _, group in groupby(self.wants, lambda w: (w.start, w.stop, w.part))
+        if not any(want.part.is_cached for want in self.wants):
+            return _load(self.wants)
+        stamps = [want.part.is_cached and want.part.stamp(want.sample) for want in self.wants]
+        values: list[Any] = [Stamped(None, stamp) for stamp in stamps]
+        lacking = [
+            number
+            for number, (want, stamp) in enumerate(zip(self.wants, stamps, strict=True))
+            if not (stamp and want.part.is_cached and want.part.is_cached(stamp))
         ]
-        spans = [(group[0].start, group[0].stop) for group in groups]
-        pieces, fetched = head.part.files.read(head.file, spans)
-        values = []
-        for group, piece in zip(groups, pieces, strict=True):
-            values += group[0].part.unpack([want.sample for want in group], piece)
+        loaded, fetched = _load([self.wants[number] for number in lacking]) if lacking else ([], 0)
+        for number, value in zip(lacking, loaded, strict=True):
+            want, stamp = self.wants[number], stamps[number]
+            if stamp and want.part.files is None and want.part.stamp(want.sample) != stamp:
+                stamp = None  # a loose file was written meanwhile
+            is_image = want.part.is_cached and isinstance(value, bytes)
+            values[number] = Stamped(value, stamp) if is_image else value
         return values, fetched
+
+
+def _load(wants: list[Want]) -> tuple[list[Any], int]:
+    head = wants[0]
+    if head.part.files is None:
+        value, fetched = head.part.load(head.sample)
+        return [value], fetched
+    groups = [list(group) for _, group in groupby(wants, lambda w: (w.start, w.stop, w.part))]
+    pieces, fetched = head.part.files.read(head.file, [(g[0].start, g[0].stop) for g in groups])
+    values = []
+    for group, piece in zip(groups, pieces, strict=True):
+        values += group[0].part.unpack([want.sample for want in group], piece)
+    return values, fetched
 
 
 class Planner:

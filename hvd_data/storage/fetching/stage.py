@@ -11,7 +11,7 @@ from hvd_data.order.plan import ceil_div
 from hvd_data.runtime.launcher import is_first_rank
 from hvd_data.storage.fetching.pool import AHEAD_SHARE, Meter, Pool
 from hvd_data.storage.fetching.runs import Planner, Wants
-from hvd_data.storage.parts import Fetched
+from hvd_data.storage.held import Fetched
 from hvd_data.storage.settings import fetch_memory
 
 T = TypeVar("T")
@@ -42,11 +42,6 @@ class Stage(Generic[T]):
         self._failure: Exception | None = None
         self._has_warned = False
         self._pid = os.getpid()
-
-    def is_ready(self) -> bool:
-        """Whether `take` would return at once."""
-        self._plan()
-        return not self._seen or self._pool.is_ready(self._taken)
 
     def take(self, timeout: float = 0) -> tuple[T, Fetched] | None:
         """The next batch, or None at the end."""

@@ -53,6 +53,13 @@ def index_parquet_shard(file: OpenFile, advance: Callable[[int], None]) -> Index
     return index
 
 
+def has_bytes(file: OpenFile) -> bool:
+    """Whether it could hold images, and not just their names."""
+    with damage_named(file.name, StorageError):
+        schema = metadata_of(_footer(file)).schema.to_arrow_schema()
+    return any(_kind(field.type) in ("image", "binary") for field in schema)
+
+
 def metadata_of(footer: bytes) -> Any:
     return pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
 
@@ -89,6 +96,9 @@ class _Excerpt(io.RawIOBase):
         data = self._data[offset : offset + size] if offset >= 0 else b""
         self._position += len(data)
         return data
+
+    def readable(self) -> bool:
+        return True
 
 
 def _footer(file: OpenFile) -> bytes:

@@ -1,0 +1,153 @@
+"""The fetch stage before an engine: a task reaches it once the task's bytes are here."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hvd_data.datasets.composition import BAD_INDEX
+from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
+from hvd_data.engines.contract import Delivery, Task
+from hvd_data.engines.deadline import Deadline, TimedOut
+from hvd_data.storage.fetching.latency import are_slow
+from hvd_data.storage.fetching.pool import Meter
+from hvd_data.storage.fetching.runs import Wants
+from hvd_data.storage.fetching.stage import Stage
+from hvd_data.storage.held import Fetched, hold, release
+from hvd_data.storage.parts import Part
+
+Deliveries = Generator[Delivery, None, None]
+Run = Callable[[Iterator[Task], Iterator[Task]], Deliveries]
+PartsByLeaf = dict[int, list[Part]]
+
+
+@dataclass(frozen=True)
+class FetchedTask(Task):
+    """It takes its bytes along to a worker."""
+
+    fetched: Fetched | None = None
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """For one pass. `span` is the most of this rank's samples that one block's lie among."""
+
+    dataset: Any
+    span: int
+    ranks: int
+    timeout: float
+    meter: Meter
+
+    def before(self, run: Run, tasks: Iterator[Task], upcoming: Iterator[Task]) -> Deliveries:
+        """`run(tasks, upcoming)`, with the stage where the dataset needs it."""
+        staged, direct = _divided(self.dataset)
+        watched = {leaf: own for leaf, own in direct.items() if own[0].files is not None}
+        if not staged and not watched:
+            yield from run(tasks, upcoming)
+            return
+        feed = _Feed(self, tasks, staged)
+        # Nothing is fetched for a pass that may never come.
+        deliveries = run(iter(feed), iter(()) if staged else upcoming)
+        try:
+            # No name holds the batch here, so its memory is free as soon as the loop drops it.
+            yield from map(partial(self._checked, feed, watched), deliveries)
+            if feed.failure is not None:
+                raise feed.failure
+        finally:
+            deliveries.close()
+            feed.close()
+
+    def wants(self, parts: PartsByLeaf, task: Task) -> Wants:
+        try:
+            found = list(leaf_indices(self.dataset, task.indices))
+        except BAD_INDEX:
+            return []  # the engine reports it
+        return [
+            (part, indices[(-len(part) <= indices) & (indices < len(part))] % len(part))
+            for leaf, indices in found
+            for part in parts.get(id(leaf), ())
+        ]
+
+    def _checked(self, feed: "_Feed", watched: PartsByLeaf, delivery: Delivery) -> Delivery:
+        """The core reads ranges of local shards, and cannot tell if one was replaced."""
+        task = feed.finished()
+        for part, indices in self.wants(watched, task) if watched else ():
+            assert part.files is not None
+            numbers = np.unique(part.spans(indices).files).tolist()
+            try:
+                names = [part.files.name(number) for number in numbers[:1]]
+                Deadline(self.timeout).run(partial(part.files.check, numbers), names)
+            except TimedOut as error:
+                raise RuntimeError(str(error)) from None
+        return delivery
+
+
+class _Feed:
+    """A task's bytes are held until its batch is done. A failure comes after the batches before."""
+
+    def __init__(self, fetching: Fetching, tasks: Iterator[Task], staged: PartsByLeaf) -> None:
+        self._fetching, self._tasks, self._staged = fetching, tasks, staged
+        self._stage: Stage[Task] | None = None
+        self._given: deque[Task] = deque()
+        self._release = release  # at exit, this module's names may be gone
+        self.failure: Exception | None = None
+
+    def __iter__(self) -> Iterator[Task]:
+        for task in self._with_bytes() if self._staged else self._tasks:
+            self._given.append(task)
+            yield task
+
+    def finished(self) -> Task:
+        task = self._given.popleft()
+        if fetched := getattr(task, "fetched", None):
+            self._release(fetched)
+        return task
+
+    def close(self) -> None:
+        while self._given:
+            self.finished()
+        if self._stage is not None:
+            self._stage.close()
+
+    def _with_bytes(self) -> Iterator[Task]:
+        if (first := next(self._tasks, None)) is None:
+            return
+        fetching, parts = self._fetching, itertools.chain(*self._staged.values())
+        shared = (part.layout().span // fetching.ranks for part in parts if part.shares_spans)
+        self._stage = stage = Stage(
+            itertools.chain([first], self._tasks),
+            partial(fetching.wants, self._staged),
+            max(len(first.indices), 1),
+            max([fetching.span, *shared]),
+            fetching.meter,
+        )
+        try:
+            while (taken := stage.take(fetching.timeout)) is not None:
+                task, fetched = taken
+                if fetched:
+                    hold(fetched)
+                yield FetchedTask(**vars(task), fetched=fetched)
+        except Exception as error:
+            self.failure = error
+
+
+def _divided(dataset: Any) -> tuple[PartsByLeaf, PartsByLeaf]:
+    """The parts that go through the stage, and those that are read where they are decoded."""
+    staged: PartsByLeaf = {}
+    direct: PartsByLeaf = {}
+    for leaf in leaves(dataset):
+        if parts := parts_of(leaf):
+            is_direct = all(part.is_direct and not part.was_slow for part in parts)
+            # Fields are read on the loop's thread, which must not wait for a file.
+            (direct if is_direct and not getattr(leaf, "field_parts", ()) else staged)[id(leaf)] = (
+                parts
+            )
+    if direct and are_slow([parts[0] for parts in direct.values()]):
+        for part in itertools.chain(*direct.values()):
+            part.was_slow = part.is_cached is not None  # the two ways have keys of their own
+        return {**staged, **direct}, {}
+    return staged, direct
