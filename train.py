@@ -15,23 +15,46 @@ from torch import nn
 from torchvision import transforms
 
 import hvd_data
+from hvd_data.datasets import ImageShards
 
 SIZE = 32
 GLOBAL_BATCH = 96  # the same at any -np, so every run sees the same batches
 SAVE_EVERY = 4
 
 
-def make_loaders(folder):
+def open_images(places, transform, **options):
+    """From the first of these places that holds class folders or shards."""
+    errors = []
+    for place in places:
+        try:
+            if not place.endswith(".parquet"):
+                return hvd_data.ImageFolder(place, transform, **options)
+        except FileNotFoundError as error:
+            errors.append(error)
+        try:
+            return ImageShards(place, transform)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def places_of(data, *splits):
+    """As in data/train, or data/train-0001.tar."""
+    return [f"{data}/{split}{end}" for end in ("", "*.tar", "*.parquet") for split in splits]
+
+
+def make_loaders(data, val_data):
     to_tensor = [transforms.ToTensor(), transforms.Normalize([0.5] * 3, [0.25] * 3)]
     augment = [transforms.RandomResizedCrop(SIZE, (0.7, 1.0)), transforms.RandomHorizontalFlip()]
     centre = [transforms.Resize(SIZE), transforms.CenterCrop(SIZE)]
-    held_out = next((path for path in (folder / "val", folder / "test") if path.is_dir()), None)
-    train_set = hvd_data.ImageFolder(folder / "train", transforms.Compose(augment + to_tensor))
-    val_set = hvd_data.ImageFolder(
-        held_out or folder / "val",
-        transforms.Compose(centre + to_tensor),
-        classes=train_set.classes,
+    is_one_split = val_data or any(sign in os.path.basename(data) for sign in "*{")
+    train_places = [data] if is_one_split else places_of(data, "train")
+    val_places = (
+        [val_data or data] if is_one_split else places_of(data, "val", "validation", "test")
     )
+    train_set = open_images(train_places, transforms.Compose(augment + to_tensor))
+    classes = getattr(train_set, "classes", None)
+    val_set = open_images(val_places, transforms.Compose(centre + to_tensor), classes=classes)
     train = hvd_data.Loader(train_set, global_batch_size=GLOBAL_BATCH)  # this rank's shard
     val = hvd_data.Loader(val_set, batch_size=256, mode="val")  # the whole set, in order
     return train, val
@@ -45,7 +68,7 @@ def make_network(classes):
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * (SIZE // 8) ** 2, classes))
 
 
-def main(folder, epochs, checkpoint):
+def main(data, val_data, epochs, checkpoint):
     world = hvd_data.init()
     on_gpu = torch.cuda.device_count() >= world.local_size
     if world.backend == "horovod":
@@ -56,10 +79,10 @@ def main(folder, epochs, checkpoint):
     if on_gpu:
         torch.cuda.set_device(device)
 
-    train, val = make_loaders(folder)
+    train, val = make_loaders(data, val_data)
     torch.set_num_threads(train.num_workers)  # this rank's share of the cores
     torch.manual_seed(0)
-    model = network = make_network(len(train.dataset.classes)).to(device)
+    model = network = make_network(max(train.dataset.targets) + 1).to(device)
     optimizer = torch.optim.Adam(network.parameters(), lr=5e-4)
     if world.backend == "horovod":
         hvd.broadcast_parameters(network.state_dict(), root_rank=0)
@@ -147,7 +170,10 @@ def generate_images(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with train/, and val/ or test/")
+    parser.add_argument(
+        "--data", help="a folder, zip, tar or URL with train and val or test: folders or shards"
+    )
+    parser.add_argument("--val", help="what to evaluate on, if --data is the training set alone")
     parser.add_argument("--epochs", type=int, help="default: 6, or 3 on the generated images")
     parser.add_argument("--checkpoint", type=Path, help="save here, and resume if it exists")
     args = parser.parse_args()
@@ -155,4 +181,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         if args.data is None:
             generate_images(Path(scratch))
-        main(args.data or Path(scratch), epochs, args.checkpoint)
+        main(args.data or scratch, args.val, epochs, args.checkpoint)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from hvd_data.datasets.base import ImageDataset, Transform
 from hvd_data.datasets.files import ImageFiles
-from hvd_data.datasets.scanning import list_images
+from hvd_data.datasets.roots import Root
 
 
 class FlatFolder(ImageDataset):
-    def __init__(self, root: str, transform: Transform) -> None:
-        super().__init__(ImageFiles(root, list_images(root)), transform)
+    def __init__(self, root: Root, transform: Transform) -> None:
+        super().__init__(ImageFiles(root, root.images()[0]), transform)
 
     def item(self, index: int, image: Any) -> tuple[Any]:
         return (image,)

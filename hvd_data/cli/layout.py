@@ -1,20 +1,27 @@
 """Telling what the PATH of `check`, `preview` and `bench` holds, without torch."""
 
 import argparse
+import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from hvd_data.cli.command import CommandError, Parser
+from hvd_data.storage.addresses import shown
 
-Kind = Literal["classes", "flat", "pairs", "table"]
+if TYPE_CHECKING:
+    from hvd_data.datasets.roots import Root
+
+Kind = Literal["classes", "flat", "pairs", "shards", "table"]
+ROLES = ("train", "val", "test", None)
 
 PATH_HELP = (
     "PATH is a folder per class, a flat folder, a tree of image pairs, a folder of splits "
-    "(train, val, test) of any of those, or a label table."
+    "(train, val, test) of any of those, a label table, or tar or Parquet shards. A folder may "
+    "be a zip or a tar, and any PATH a URL."
 )
 _PAIR_NAMES = (
     ("blur_gamma", "sharp"),
@@ -36,28 +43,48 @@ class Split:
     kind: Kind
     path: str
     pair: tuple[str, str] = ("", "")
+    root: Any = field(default=None, compare=False, repr=False)  # of a tree of files
+    shards: list[str] = field(default_factory=list, compare=False, repr=False)
 
     def describe(self) -> str:
         return {
             "classes": "a folder per class",
             "flat": "images without labels",
             "pairs": "pairs of {}/ and {}/".format(*self.pair),
+            "shards": "shards",
             "table": "a label table",
         }[self.kind]
 
 
 def add_path_arguments(parser: Parser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a folder or a label table")
+    parser.add_argument("path", metavar="PATH", help="a place, shards or a label table")
+    add_storage_options(parser)
+    parser.add_argument("--index", metavar="FILE", help="from `hvd-data index`")
+    parser.add_argument("--disk-cache", metavar="SIZE", help="room for fetched bytes, as in 200GB")
     group = parser.add_argument_group("where PATH does not say enough")
     group.add_argument(
         "--pair", nargs=2, metavar=("INPUT", "TARGET"), help="the names of a pair's two folders"
     )
+    group.add_argument("--image", metavar="NAME", help="the shards' member or column of images")
     group.add_argument("--root", metavar="DIR", help="where a table's images are")
     group.add_argument(
         "--path-column", metavar="NAME", help="a table's column of files, by name or from 0"
     )
     group.add_argument(
         "--label-columns", nargs="+", metavar="NAME", help="a table's columns of labels"
+    )
+
+
+def add_storage_options(parser: Parser) -> None:
+    def parse(text: str) -> dict[str, Any]:
+        with suppress(ValueError):
+            if isinstance(options := json.loads(text), dict):
+                return options
+        # Without the text, which may hold a key.
+        raise argparse.ArgumentTypeError('give a JSON object, such as {"anon": true}')
+
+    parser.add_argument(
+        "--storage-options", type=parse, metavar="JSON", help="for the store's client"
     )
 
 
@@ -78,82 +105,79 @@ def mistakes_in_one_line() -> Iterator[None]:
     """Show the library's refusals as the command's own, with its keywords spelled as flags."""
     try:
         yield
-    except (ValueError, OSError) as error:
-        keyword = r"(?<![\w/])(root|path_column|label_columns)="
+    except (ValueError, OSError, ImportError) as error:
+        keyword = r"(?<![\w/])(root|path_column|label_columns|image|index|disk_cache)="
         message = re.sub(keyword, lambda found: f"--{found[1].replace('_', '-')} ", str(error))
         raise CommandError(message.strip()) from error
 
 
+def storage_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The storage flags, as the library's keywords."""
+    names = ("storage_options", "index", "disk_cache")
+    return {name: getattr(arguments, name, None) for name in names}
+
+
 def find_splits(arguments: argparse.Namespace) -> list[Split]:
     """The datasets at `arguments.path`, the training one first."""
-    from hvd_data.datasets.scanning import image_folders
+    from hvd_data.cli.places import is_table, open_place
+    from hvd_data.datasets.roots import Root
+
+    pair = (arguments.pair[0], arguments.pair[1]) if arguments.pair else None
+    if is_table(arguments):
+        return [_table(arguments.path, pair)]
+    place = open_place(arguments)
+    if not isinstance(place, Root):
+        if pair:
+            raise CommandError(f"{shown(arguments.path)} holds shards, and --pair is for a folder")
+        return [Split(name, "shards", label, shards=files) for name, label, files in place]
+    if arguments.image:
+        raise CommandError(f"{place.name} holds no shards, and --image is for those")
+    return _splits_in(place, pair)
+
+
+def _splits_in(root: "Root", pair: tuple[str, str] | None) -> list[Split]:
     from hvd_data.datasets.splits import are_splits, role_of
 
-    path = os.path.expanduser(arguments.path)
-    pair = (arguments.pair[0], arguments.pair[1]) if arguments.pair else None
-    if not os.path.exists(path):
-        raise CommandError(f"{path!r} does not exist; give a folder of images or a label table")
-    if not os.path.isdir(path):
-        return [_table(path, pair)]
-    if arguments.root or arguments.path_column or arguments.label_columns:
-        raise CommandError(
-            f"{path} is a folder, and --root, --path-column and --label-columns are for a table; "
-            "give the table as PATH"
-        )
-    if not _entries(path)[1] and not image_folders(path):
-        raise CommandError(f"{path} holds no images; give a folder of images or a label table")
     # Archives often wrap their content in a folder or two.
-    inner = path
+    inner = root
     for _ in range(_MOST_WRAPPERS + 1):
-        folders = image_folders(inner)
+        folders = inner.image_folders()
         if are_splits(folders) and not _pair_in(inner, pair):
-            folders.sort(key=lambda name: ["train", "val", "test", None].index(role_of(name)))
-            return [_dataset(name, os.path.join(inner, name), pair) for name in folders]
+            folders.sort(key=lambda name: ROLES.index(role_of(name)))
+            return [_dataset(name, inner.inside(name), pair) for name in folders]
         if len(folders) != 1:
             break
-        inner = os.path.join(inner, folders[0])
+        inner = inner.inside(folders[0])
     found = _dataset("", inner, pair)
-    return [found if found.kind == "pairs" else _dataset("", path, pair)]
+    return [found if found.kind == "pairs" else _dataset("", root, pair)]
 
 
 def _table(path: str, pair: tuple[str, str] | None) -> Split:
     from hvd_data.datasets.scanning import EXTENSIONS
 
     if path.lower().endswith(EXTENSIONS):
-        raise CommandError(f"{path} is one image; give its folder, or a label table")
+        raise CommandError(f"{shown(path)} is one image; give its folder, or a label table")
     if pair:
-        raise CommandError(f"{path} is a file, and --pair is for a folder")
-    return Split("", "table", path)
+        raise CommandError(f"{shown(path)} is a file, and --pair is for a folder")
+    return Split("", "table", shown(os.path.expanduser(path)))
 
 
-def _dataset(name: str, path: str, given: tuple[str, str] | None) -> Split:
-    from hvd_data.datasets.scanning import image_folders
-
-    folders = image_folders(path)
-    places = [path, *(os.path.join(path, scene) for scene in folders[:_SCENES_PROBED])]
+def _dataset(name: str, root: "Root", given: tuple[str, str] | None) -> Split:
+    folders = root.image_folders()
+    places = [root, *map(root.inside, folders[:_SCENES_PROBED])]
     if pair := given or next(filter(None, (_pair_in(place, None) for place in places)), None):
-        return Split(name, "pairs", path, pair)
-    return Split(name, "classes" if folders else "flat", path)
+        return Split(name, "pairs", root.name, pair, root)
+    return Split(name, "classes" if folders else "flat", root.name, root=root)
 
 
-def _pair_in(path: str, given: tuple[str, str] | None) -> tuple[str, str] | None:
+def _pair_in(root: "Root", given: tuple[str, str] | None) -> tuple[str, str] | None:
     """Two folders are a pair if they share a name: blur/ and sharp/ may also be two classes."""
     for pair in [given] if given else _PAIR_NAMES:
-        first, second = (os.path.join(path, name) for name in pair)
-        if os.path.isdir(first) and os.path.isdir(second) and _stems(first) & _stems(second):
+        if all(map(root.is_folder, pair)) and _stems(root, pair[0]) & _stems(root, pair[1]):
             return pair
     return None
 
 
-def _stems(path: str) -> set[str]:
-    folders, images = _entries(path)
+def _stems(root: "Root", folder: str) -> set[str]:
+    folders, images = root.entries(folder)
     return {*folders, *(os.path.splitext(name)[0] for name in images)}
-
-
-def _entries(path: str) -> tuple[list[str], list[str]]:
-    from hvd_data.datasets.scanning import read_folder
-    from hvd_data.runtime.progress import Progress
-
-    with Progress(f"scanning {path}", "files") as progress:
-        folders, images = read_folder(os.fsencode(path), progress)
-    return [os.fsdecode(name) for name in folders], [os.fsdecode(name) for name in images]

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hvd_data.cli.command import CommandError, Parser, whole_number
-from hvd_data.cli.layout import Split, table_columns
+from hvd_data.cli.layout import Split, storage_keywords, table_columns
 
 if TYPE_CHECKING:
     from hvd_data.datasets.base import ImageDataset, PairDataset
@@ -51,16 +51,21 @@ def open_dataset(
 ) -> "ImageDataset | PairDataset":
     import hvd_data
     from hvd_data.cli.flat_folder import FlatFolder
+    from hvd_data.datasets import ImageShards
 
     if split.kind == "table":
         return hvd_data.ImageTable(
             split.path, arguments.root, transform, **table_columns(arguments)
         )
+    if split.kind == "shards":
+        return ImageShards(
+            split.shards, transform, image=arguments.image, **storage_keywords(arguments)
+        )
     if split.kind == "pairs":
-        return hvd_data.PairedFolder(split.path, *split.pair, transform)
+        return hvd_data.PairedFolder(split.root, *split.pair, transform)
     if split.kind == "flat":
-        return FlatFolder(split.path, transform)
-    return hvd_data.ImageFolder(split.path, transform)
+        return FlatFolder(split.root, transform)
+    return hvd_data.ImageFolder(split.root, transform)
 
 
 def _imported(spec: str) -> Any:

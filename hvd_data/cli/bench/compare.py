@@ -39,14 +39,16 @@ class StockDataset(Dataset[Any]):
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        images = [_pillow_rgb(side.path(index)) for side in self._sides if side is not None]
+        images = [_pillow_rgb(side, index) for side in self._sides if side is not None]
         assert self._dataset.transform is not None
         return self._dataset.item(index, self._dataset.transform(*images))
 
 
-def _pillow_rgb(path: str) -> Image.Image:
+def _pillow_rgb(images: Any, index: int) -> Image.Image:
+    """In an archive or a store, each sample is a read of its own."""
+    path = images.path(index)
     try:
-        with Image.open(path) as image:
+        with images.source.open(index) as file, Image.open(file) as image:
             return image.convert("RGB")
     except OSError as error:
         raise OSError(f"Pillow cannot read {path} ({error}); see hvd-data check") from error

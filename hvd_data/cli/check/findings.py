@@ -46,7 +46,7 @@ def _summary(listing: Listing) -> Result:
         "path": split.path,
         "layout": split.kind,
         "description": split.describe(),
-        "images": len(listing.paths),
+        "images": len(listing.images),
         "classes": listing.class_counts,
     }
 
@@ -75,7 +75,7 @@ def _same_pixels(
     groups: dict[int, list[Result]] = {}
     start = 0
     for listing in listings:
-        for index in np.flatnonzero(repeated[start : start + len(listing.paths)]).tolist():
+        for index in np.flatnonzero(repeated[start : start + len(listing.images)]).tolist():
             groups.setdefault(int(numbers[start + index]), []).append(
                 {
                     "path": listing.path(index),
@@ -83,7 +83,7 @@ def _same_pixels(
                     "class": listing.class_of(index),
                 }
             )
-        start += len(listing.paths)
+        start += len(listing.images)
     return iter(groups.values())
 
 

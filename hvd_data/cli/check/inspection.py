@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +18,13 @@ from numpy.typing import NDArray
 from hvd_data.cli.check.listing import Listing
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import progress
-from hvd_data.images.decoding import identify, read_image
+from hvd_data.images.decoding import decode_image, identify
+from hvd_data.storage.errors import StorageError
+from hvd_data.storage.fetching.pool import Meter
+from hvd_data.storage.fetching.stage import Stage
+from hvd_data.storage.held import Fetched, holding
+from hvd_data.storage.parts import Part
+from hvd_data.storage.source import PartSource
 
 _CHUNK = 32
 _DIGEST_BYTES = 16
@@ -45,7 +52,7 @@ class Inspection:
 
 
 def inspect(listings: Sequence[Listing], workers: int) -> list[Inspection]:
-    lengths = [len(listing.paths) for listing in listings]
+    lengths = [len(listing.images) for listing in listings]
     found = [Inspection(np.zeros(n, f"V{_DIGEST_BYTES}"), np.zeros((n, 2), int)) for n in lengths]
     chunks = [
         (number, range(start, min(start + _CHUNK, length)))
@@ -91,18 +98,34 @@ def _exit_with_parent() -> None:
 
 def _examine_chunk(chunk: Chunk) -> list[Facts | str]:
     number, indices = chunk
-    return [_examine(_listings[number].path(index)) for index in indices]
+    images = _listings[number].images
+    with holding(_fetched(images.part, indices)):
+        return [_examine(images, index) for index in indices]
 
 
-def _examine(path: str) -> Facts | str:
+def _fetched(part: Part, indices: range) -> Fetched | None:
+    """Together, where a request is slow. A row group stays at hand by itself."""
+    if part.is_direct or part.shares_spans:
+        return None
+    wants = [(part, np.array(indices))]
+    with closing(Stage(iter([wants]), lambda own: own, len(indices), 0, Meter())) as stage:
+        taken = stage.take()
+    return None if taken is None else taken[1]
+
+
+def _examine(images: PartSource, index: int) -> Facts | str:
+    path = images.name(index)
     try:
-        image = read_image(path)
-        with open(path, "rb") as file:
+        with images.open(index) as file:
+            image = decode_image(file, path)
+            file.seek(0)
             header = identify(file)
+    except StorageError:
+        raise
     except MemoryError:
         return "there is too little memory to decode it"
     except OSError as error:
-        return error.strerror or str(error).removeprefix(f"cannot read the image {path}: ")
+        return error.strerror or str(error).rpartition(f"{path}: ")[2]
     # Of the pixels, so that a copy with other metadata or in another lossless format is found.
     digest = hashlib.sha256(repr(image.size).encode())
     digest.update(image.tobytes())

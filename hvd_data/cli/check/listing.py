@@ -9,24 +9,29 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from hvd_data.cli.layout import Split, table_columns
+from hvd_data.cli.layout import Split, storage_keywords, table_columns
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.pairing import find_pairs
-from hvd_data.datasets.scanning import list_images, subfolders
+from hvd_data.datasets.roots import FolderRoot, Found, Root
+from hvd_data.datasets.scanning import IMAGES
+from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field
 from hvd_data.datasets.tables.labels import read_labels
+from hvd_data.storage.addresses import absolute
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.shards import open_shards
+from hvd_data.storage.source import PartSource
 
 
 @dataclass
 class Listing:
-    """Where `paired`, the first half of `paths` are the inputs and the second their targets.
+    """Where `paired`, the first half of `images` are the inputs and the second their targets.
 
     `targets` gives each file's place in `class_counts`, where each has just one class.
     """
 
     split: Split
-    root: str
-    paths: PackedStrings
+    images: PartSource
+    root: str = ""  # of the images, if that is not the split's path
     paired: bool = False
     class_counts: dict[str, int] = field(default_factory=dict)
     targets: NDArray[np.int64] | None = None
@@ -37,7 +42,10 @@ class Listing:
         self._classes = list(self.class_counts)
 
     def path(self, index: int) -> str:
-        return os.path.join(self.root, self.paths[index])
+        """From where the user's PATH starts."""
+        name, root = self.images.name(index), self.root or self.split.path
+        whole = os.path.join(absolute(root), "")
+        return os.path.join(root, name[len(whole) :]) if name.startswith(whole) else name
 
     def class_of(self, index: int) -> str | None:
         return None if self.targets is None else self._classes[self.targets.item(index)]
@@ -52,20 +60,23 @@ def list_split(split: Split, arguments: argparse.Namespace) -> Listing:
             listing = _pairs(split)
         elif split.kind == "classes":
             listing = _classes(split)
+        elif split.kind == "shards":
+            listing = _shards(split, arguments)
         else:
-            listing = Listing(split, split.path, list_images(split.path))
+            listing = Listing(split, _source(split.root, split.root.images()[0]))
     listing.warnings += dict.fromkeys(str(warning.message) for warning in caught)
     return listing
 
 
 def _classes(split: Split) -> Listing:
-    found = list_images(split.path)
-    paths = PackedStrings(path for path in found if os.sep in path)
-    numbers = {name: number for number, name in enumerate(subfolders(split.path))}
-    targets = np.fromiter((numbers[path.partition(os.sep)[0]] for path in paths), np.int64)
-    counts = _counts(list(numbers), targets)
-    listing = Listing(split, split.path, paths, class_counts=counts, targets=targets)
-    if loose := [path for path in found if os.sep not in path]:
+    classes, loose = split.root.entries()
+    found, sizes = split.root.images(classes)
+    counts, targets = (
+        dict(zip(classes, sizes, strict=True)),
+        np.repeat(np.arange(len(sizes)), sizes),
+    )
+    listing = Listing(split, _source(split.root, found), class_counts=counts, targets=targets)
+    if loose:
         listing.warnings.append(f"left out of {split.path}, being in no class: {some(loose, 3)}")
     if empty := [name for name, count in counts.items() if not count]:
         listing.faults.append(
@@ -77,13 +88,14 @@ def _classes(split: Split) -> Listing:
 
 def _pairs(split: Split) -> Listing:
     try:
-        sides = find_pairs(split.path, *split.pair)
+        sides = find_pairs(split.root, *split.pair)
     except FileNotFoundError as unmatched:
         # The images are still worth decoding.
-        return Listing(split, split.path, list_images(split.path), faults=[str(unmatched)])
-    listing = Listing(split, split.path, PackedStrings(chain(*sides)), paired=True)
-    paired = set(map(os.path.normpath, listing.paths))
-    if others := [path for path in list_images(split.path) if path not in paired]:
+        return Listing(split, _source(split.root, split.root.images()[0]), faults=[str(unmatched)])
+    paths = PackedStrings(chain(*sides))
+    listing = Listing(split, _source(split.root, Found(paths)), paired=True)
+    paired = set(map(os.path.normpath, paths))
+    if others := [path for path in split.root.all_images() if path not in paired]:
         listing.warnings.append(
             f"{len(others):,} images under {split.path} are not among the {split.describe()}, "
             f"and were not checked: {some(others, 3)}; --pair names other folders"
@@ -93,15 +105,36 @@ def _pairs(split: Split) -> Listing:
 
 def _table(split: Split, arguments: argparse.Namespace) -> Listing:
     found = read_labels(split.path, arguments.root, **table_columns(arguments))
+    images = _source(FolderRoot(found.root), Found(found.paths))
     if found.classes is not None:
         counts = _counts(found.classes, found.values)
-        return Listing(split, found.root, found.paths, class_counts=counts, targets=found.values)
+        return Listing(split, images, found.root, class_counts=counts, targets=found.values)
     # Yes-or-no attributes have a balance too. Measurements have none.
     counts = {}
     if np.isin(found.values, (-1, 0, 1)).all():
         positives = (found.values > 0).sum(axis=0).tolist()
         counts = dict(zip(map(str, found.columns), positives, strict=True))
-    return Listing(split, found.root, found.paths, class_counts=counts)
+    return Listing(split, images, found.root, class_counts=counts)
+
+
+def _shards(split: Split, arguments: argparse.Namespace) -> Listing:
+    table = open_shards(split.shards, IMAGES.by_name, **storage_keywords(arguments))
+    images = PartSource(table.part(*image_columns(table, arguments.image)), table)
+    for name in field_columns(table, None):
+        try:
+            labels = open_field(table, name)
+        except ValueError as error:
+            return Listing(split, images, faults=[str(error)])
+        if isinstance(labels, Numbers):
+            numbers, targets = np.unique(labels.values, return_inverse=True)
+            known = table.classes(name) or []
+            classes = [known[n] if 0 <= n < len(known) else str(n) for n in numbers.tolist()]
+            return Listing(split, images, class_counts=_counts(classes, targets), targets=targets)
+    return Listing(split, images)
+
+
+def _source(root: Root, found: Found) -> PartSource:
+    return PartSource(root.part(found), found.paths)
 
 
 def _counts(classes: list[str], targets: NDArray[np.int64]) -> dict[str, int]:

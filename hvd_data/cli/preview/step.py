@@ -44,7 +44,10 @@ class Tiles(Dataset[Tile]):
 def _spelled(label: Any, dataset: Any) -> str:
     """A class's name, or a table's row of values."""
     if isinstance(label, int):
-        return str(dataset.classes[label])
+        classes = getattr(dataset, "classes", ())
+        return str(classes[label] if 0 <= label < len(classes) else label)
+    if not hasattr(dataset, "label_columns"):
+        return str(label)
     values = dict(zip(dataset.label_columns, label.tolist(), strict=True))
     if set(values.values()) <= {-1, 0, 1}:
         return ", ".join(str(name) for name, value in values.items() if value > 0) or "none"
