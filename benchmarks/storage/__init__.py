@@ -1,0 +1,1 @@
+"""The storage targets. docs/storage.md has the method."""

@@ -1,0 +1,113 @@
+"""The rows on bytes, starting time and memory."""
+
+import io
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+from PIL import Image
+from torchvision import transforms as T
+
+from benchmarks.speed.baselines import BATCH, crop_transform
+from benchmarks.storage.bucket import Bucket
+from benchmarks.storage.data import PER_SHARD, Forms
+from benchmarks.storage.results import Line, at_most
+from hvd_data import Loader, World
+from hvd_data.datasets import ImageShards
+from hvd_data.datasets.scanning import IMAGES
+from hvd_data.storage.files import FileSet
+from hvd_data.storage.formats.webdataset import index_tar_shard
+from hvd_data.storage.indexing import write_index
+from hvd_data.storage.settings import fetch_memory
+from hvd_data.storage.shard_index import joined_index
+from hvd_data.storage.stores.access import OpenFile, Stores
+from tests.storage.making import write_webdataset
+
+_CHEAP = T.Compose([T.CenterCrop(8), T.PILToTensor()])
+_FOR_768_BLOCKS = 768 * 32
+_SHARDS, _IN_A_SHARD = 1000, 10_000
+_EPOCHS = 20
+
+
+def bytes_fetched(forms: Forms, bucket: Bucket) -> Iterator[Line]:
+    """One process plays each rank in turn, and the proxy counts."""
+    shards, url = sorted(forms.tars.iterdir()), bucket.url(forms.tars)
+    size = 0
+    for number in range(-(-_FOR_768_BLOCKS // PER_SHARD)):
+        shard = shards[number % len(shards)]
+        bucket.minio.files.cp_file(f"{url}/{shard.name}", f"s3://bucket/many/{number:03}.tar")
+        size += shard.stat().st_size
+
+    def epoch(dataset: Any, ranks: int, number: int = 0) -> float:
+        before = bucket.sent()
+        for rank in range(ranks):
+            loader = Loader(dataset, 32, world=World(rank, ranks))
+            loader.set_epoch(number)
+            for _ in loader:
+                pass
+        return (bucket.sent() - before) / size
+
+    dataset = ImageShards("s3://bucket/many", _CHEAP)
+    for ranks in (8, 24, 64):
+        yield at_most(f"bytes fetched at {ranks} ranks / the data", epoch(dataset, ranks), 1.15, "")
+    dataset = ImageShards("s3://bucket/many", _CHEAP, disk_cache=2 * size)
+    epoch(dataset, 8)
+    yield at_most("the same in a second epoch, with disk_cache", epoch(dataset, 8, 1), 0, "")
+
+
+def first_batch(scratch: Path) -> Iterator[Line]:
+    """One real shard under a thousand names, which spares the disk and the indexing."""
+    picture = io.BytesIO()
+    Image.new("RGB", (32, 32)).save(picture, "JPEG")
+    rows = ({"jpg": picture.getvalue(), "cls": n % 1000} for n in range(_IN_A_SHARD))
+    (shard,) = write_webdataset(scratch / "one", rows, _IN_A_SHARD).iterdir()
+    (folder := scratch / "ten-million").mkdir()
+    paths = [f"{folder}/{number:04}.tar" for number in range(_SHARDS)]
+    for path in paths:
+        os.link(shard, path)
+    stores, index = Stores(), scratch / "ten-million.index"
+    files = FileSet(stores, paths, list(map(stores.stat, paths)))
+    one = index_tar_shard(OpenFile(stores, paths[0], files.infos[0]), int, IMAGES.by_name)
+    write_index(joined_index([one] * _SHARDS, files), stores, str(index))
+
+    count = _SHARDS * _IN_A_SHARD
+    for label, position in (("", 0), (", resumed", count // 2)):
+        seconds, memory = _apart(_start, folder, index, position)
+        yield at_most(f"first batch of 10 million samples{label}", seconds, 3, " s")
+    yield at_most("their index, for each", index.stat().st_size / count, 64, " bytes")
+    yield at_most("a rank's memory, for each", memory / count, 64, " bytes")
+
+
+def memory_for_fetching(forms: Forms, bucket: Bucket) -> Iterator[Line]:
+    local, remote = _apart(_peaks, forms.tars, 2), _apart(_peaks, bucket.url(forms.tars), _EPOCHS)
+    budget = fetch_memory() / 1e6
+    yield at_most(
+        "peak memory from S3, less that from disk", max(remote) - max(local), budget, " MB"
+    )
+    growth = max(remote[-5:]) - max(remote[:5])
+    yield at_most(f"its growth over {_EPOCHS} epochs", growth, budget / 20, " MB")
+
+
+def _apart(work: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def _start(folder: Path, index: Path, position: int) -> tuple[float, int]:
+    before, started = psutil.Process().memory_info().rss, time.perf_counter()
+    loader = Loader(ImageShards(folder, _CHEAP, index=index), BATCH)
+    loader.load_state_dict({**loader.state_dict(), "position": position})
+    batches = iter(loader)
+    next(batches)
+    return time.perf_counter() - started, psutil.Process().memory_info().rss - before
+
+
+def _peaks(place: object, epochs: int) -> list[float]:
+    """In MB, for each epoch."""
+    loader, process = Loader(ImageShards(place, crop_transform()), BATCH), psutil.Process()
+    return [max(process.memory_info().rss for _ in loader) / 1e6 for _ in range(epochs)]
