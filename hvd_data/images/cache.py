@@ -13,6 +13,7 @@ from PIL import Image
 
 from hvd_data.images.cache_table import Table
 from hvd_data.native.inputs import Turning
+from hvd_data.runtime.resources import usable_memory
 from hvd_data.runtime.shared_memory import SharedMemory
 from hvd_data.storage.source import Version
 
@@ -42,11 +43,12 @@ def parse_budget(budget: str | int) -> int:
             f"cache={budget!r} is {size} bytes, too few to hold an image. "
             "Give a size like '8GB', or None."
         )
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = usable_memory()
     if size > memory:
         warnings.warn(
-            f"cache={budget!r} is more than this host's {memory / 1e9:.1f}GB of memory, so it "
-            "gets half of that. Give a smaller size: what does not fit is read from disk.",
+            f"cache={budget!r} is more than the {memory / 1e9:.1f}GB of memory that this job may "
+            "use, so it gets half of that. Give a smaller size: what does not fit is read from "
+            "disk.",
             stacklevel=2,
         )
         return memory // 2

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from hvd_data.images.pillow_guards import croppable, exceeds_pillows_limit, truncation_refused
 from hvd_data.images.truncation import load_whole
+from hvd_data.images.truncation.jpeg_scans import is_lossless
 from hvd_data.storage.source import open_file
 
 MAX_PIXELS = 500_000_000
@@ -39,17 +40,21 @@ class ImageError(OSError):
     """
 
 
-def read_image(path: str | os.PathLike[str], exif: bool = True) -> Image.Image:
+def read_image(
+    path: str | os.PathLike[str], exif: bool = True, reduce_to: int | None = None
+) -> Image.Image:
     """Decode the file by its content. Safe to call from many threads."""
     with open_file(os.fspath(path)) as file:
-        return decode_image(file, os.fspath(path), exif)
+        return decode_image(file, os.fspath(path), exif, reduce_to)
 
 
-def decode_image(file: BinaryIO, name: str, exif: bool = True) -> Image.Image:
+def decode_image(
+    file: BinaryIO, name: str, exif: bool = True, reduce_to: int | None = None
+) -> Image.Image:
     """The same for an open file or for bytes in memory. Errors call it `name`."""
     try:
         with truncation_refused():
-            return croppable(_decode(file, exif))
+            return croppable(_decode(file, exif, reduce_to))
     except MemoryError as error:
         raise MemoryError(f"there is too little memory to decode the image {name}") from error
     except Exception as error:  # Pillow's plugins raise all kinds on damaged input
@@ -82,8 +87,18 @@ def identify(file: BinaryIO) -> ImageFile.ImageFile:
     raise ImageError(f"it starts with {start!r}, which is no supported format; convert it to PNG")
 
 
-def _decode(file: BinaryIO, exif: bool) -> Image.Image:
+def reduction_for(size: tuple[int, int], reduce_to: int | None) -> int:
+    """1, 2, 4 or 8: the most that leaves both sides at least `reduce_to` long."""
+    times = min(size) // reduce_to if reduce_to else 1
+    return next(factor for factor in (8, 4, 2, 1) if factor <= max(times, 1))
+
+
+def _decode(file: BinaryIO, exif: bool, reduce_to: int | None) -> Image.Image:
     image = identify(file)
+    reduction = reduction_for(image.size, reduce_to)
+    if reduction > 1 and _has_blocks(image, file):
+        image.draft(image.mode, (image.width // reduction, image.height // reduction))
+        reduction = 1
     if image.format == "TIFF":
         # Pillow turns a TIFF upright as it loads it.
         turn = None if exif else _TO_STORED.get(orientation_of(image))
@@ -94,9 +109,18 @@ def _decode(file: BinaryIO, exif: bool) -> Image.Image:
         turn = TO_UPRIGHT.get(orientation_of(image)) if exif else None
     pixels = _to_rgb(image)
     del image  # or turning would hold a third copy
+    pixels = pixels if reduction == 1 else pixels.reduce(reduction)
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}
     return pixels if turn is None else pixels.transpose(turn)
+
+
+def _has_blocks(image: Image.Image, file: BinaryIO) -> bool:
+    """Whether libjpeg can decode it at a smaller scale, which it cannot for lossless JPEG."""
+    if image.format not in ("JPEG", "MPO"):
+        return False
+    file.seek(0)
+    return not is_lossless(file.read())
 
 
 def orientation_of(image: Image.Image) -> int:

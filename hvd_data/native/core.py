@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hvd_data.native.declarations import Declarations
 
-INTERFACE_VERSION = 5
+INTERFACE_VERSION = 6
 LIBRARY_PATH = Path(__file__).parent / "libcore.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "
@@ -33,6 +33,7 @@ _SIGNATURES = {
     "hvd_request_declarations": (c_char_p, ()),
     "hvd_has_libjpeg": (c_int, ()),
     "hvd_use_libjpeg": (None, (c_void_p,)),
+    "hvd_keep_seek_tables_in": (None, (c_int, c_int64)),
     "hvd_uses_vectors": (c_int, ()),
     "hvd_allow_vectors": (None, (c_int,)),
     "hvd_renderer_new": (c_void_p, ()),

@@ -82,6 +82,7 @@ class Inputs:
     max_pixels: int = 0
     is_mask: bool = False
     cache: CacheMemory | None = None
+    reduce_to: int | None = None
 
     def for_core(self, kept: list[Any]) -> Any:
         """The C struct. What it points to goes into `kept`. It waits for bytes on their way."""
@@ -99,6 +100,7 @@ class Inputs:
             turning=declared.enums["Turning"][self.turning],
             max_pixels=self.max_pixels,
             is_mask=self.is_mask,
+            reduce_to=self.reduce_to or 0,
         )
         if isinstance(located, InFiles):
             inputs.root = address(np.frombuffer(located.root + b"\0", np.uint8), np.uint8)

@@ -15,6 +15,7 @@ from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.inputs import Inputs, Integers
 from hvd_data.native.memory import BatchMemory, plain_tensor
 from hvd_data.native.program import Program, Shape
+from hvd_data.native.seek_tables import seek_table_memory
 
 
 class Request:
@@ -86,6 +87,7 @@ class Renderer:
         """`memory` is for outputs that go into no batch."""
         self._allocate = plain_tensor if memory is None else memory.tensor
         self._core = library = core.library()
+        seek_table_memory()
         self.address = core.owned_by(self, library.hvd_renderer_new(), library.hvd_renderer_free)
 
     def render(

@@ -4,6 +4,7 @@ import math
 import os
 import resource
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from hvd_data.runtime.launcher import find_launch
@@ -23,6 +24,17 @@ def cores_per_rank(local_size: int) -> int:
     # A launcher that binds ranks has divided the cores already: the job has the launcher's.
     of_job = max(own, len(_affinity(_launcher_pid()))) if local_size > 1 else own
     return max(1, min(own, math.ceil(min(of_job, _cgroup_quota())) // local_size))
+
+
+def usable_memory() -> int:
+    """Bytes: the host's, or fewer under a container's or a scheduler's limit."""
+    limits = (
+        _read(folder / name)
+        for folder in _cgroup_folders("memory")
+        for name in ("memory.max", "memory.limit_in_bytes")
+    )
+    of_host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([of_host, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def shm_free_bytes() -> int | None:
@@ -60,17 +72,20 @@ def _affinity(pid: int) -> set[int]:
 def _cgroup_quota() -> float:
     """The tightest CPU quota, in cores, of this process's cgroup and those above it."""
     quota = math.inf
+    for folder in _cgroup_folders("cpu"):
+        version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
+        allowed, period = _read(folder / "cpu.max").split() or version_1
+        if allowed.isdigit() and period.isdigit():
+            quota = min(quota, int(allowed) / int(period))
+    return quota
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
     for line in _read(_OWN_CGROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(path.lstrip("/"))
-        for folder in (_CGROUP_ROOT / controllers / part for part in (group, *group.parents)):
-            version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
-            allowed, period = _read(folder / "cpu.max").split() or version_1
-            if allowed.isdigit() and period.isdigit():
-                quota = min(quota, int(allowed) / int(period))
-    return quota
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (_CGROUP_ROOT / controllers / part for part in (group, *group.parents))
 
 
 def _read(path: Path) -> str:

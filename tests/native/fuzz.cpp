@@ -1,5 +1,6 @@
 // `make fuzz`: each input is an image file, put through a program that its bytes choose. Besides
-// what the sanitizers find, the vector and the portable code have to agree.
+// what the sanitizers find, the vector code with a seek table and the portable code without one
+// have to agree.
 #include <sys/mman.h>
 
 #include "cpu.h"
@@ -83,9 +84,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   inputs.turning = Turning::kApply;
   inputs.is_mask = !roll(0, 9);
   inputs.max_pixels = kMaxPixels;
+  inputs.reduce_to = roll.flag() ? 0 : roll(1, 20);
   request.input_count = request.count = 1;
   request.seeds = seeds;
 
+  // The first run makes the file's seek table, and the second uses it.
+  std::vector<uint64_t> tables(roll(0, 9) ? 1024 : 64);
+  seek_store = SeekStore(reinterpret_cast<uint8_t*>(tables.data()), 8 * tables.size());
   use_avx2 = false;
   const auto portable = run(request);
   use_avx2 = cpu_has_avx2();

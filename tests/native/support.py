@@ -43,9 +43,9 @@ def seed_all(seed):
     set_seeds([seed ^ 1, seed ^ 2, seed])
 
 
-def in_file(path, exif=True):
+def in_file(path, exif=True, reduce_to=None):
     files = InFiles(b"", PackedStrings([str(path)]), FIRST)
-    return Inputs(files, "apply" if exif else "ignore", MAX_PIXELS)
+    return Inputs(files, "apply" if exif else "ignore", MAX_PIXELS, reduce_to=reduce_to)
 
 
 def render(program, images, seed=0):

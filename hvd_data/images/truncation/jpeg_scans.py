@@ -23,6 +23,7 @@ class Scan:
     huffman: bool
     too_short: bool  # as far as can be told without decoding
     all_components_seen: bool  # in this scan or an earlier one
+    lossless: bool
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,15 @@ def scans(data: bytes) -> Iterator[Scan]:
             if interval:
                 short |= (restarts + 1) * interval < units
             seen.update(components)
-            yield Scan(end, huffman, short, seen >= frame.sampling.keys())
+            yield Scan(
+                end, huffman, short, seen >= frame.sampling.keys(), frame.kind & 3 == _LOSSLESS & 3
+            )
             position = end
+
+
+def is_lossless(data: bytes) -> bool:
+    first = next(scans(data), None)
+    return first is not None and first.lossless
 
 
 def _read_frame(kind: int, body: bytes) -> _Frame:

@@ -42,6 +42,10 @@ struct Size {
   size_t area() const { return static_cast<size_t>(height) * width; }
 };
 
+inline Size reduced(Size size, int factor) {
+  return {divide_up(size.height, factor), divide_up(size.width, factor)};
+}
+
 struct Rect {
   int top, left, height, width;
 

@@ -39,6 +39,7 @@ struct Inputs {
   Turning turning;
   bool is_mask;
   int64_t max_pixels;
+  int reduce_to;  // unless 0, an image is halved up to three times while its sides stay this long
   const uint8_t* cache;  // null without one
   int64_t cache_size;
   int cache_descriptor;

@@ -24,6 +24,7 @@ constexpr int kLibjpegLongestSide = 65500;
 class Parser {
  public:
   JpegHeader parse(Bytes file) {
+    header_.file = file;
     file.take(2);
     for (;;) {
       require(file.take8() == 0xFF);

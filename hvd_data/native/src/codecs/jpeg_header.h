@@ -16,6 +16,7 @@ struct JpegComponent {
 };
 
 struct JpegHeader {
+  Bytes file;
   Size size;
   int orientation;  // EXIF's, or 0 where only Pillow can tell
   int component_count;

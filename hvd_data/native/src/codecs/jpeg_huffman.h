@@ -28,6 +28,7 @@ class BitReader {
     next_ += 7 - (count_ >> 3);
     count_ |= 56;
   }
+  size_t bits_since(const uint8_t* start) const { return 8 * (next_ - start) - count_; }
   // The first byte of which no bit was dropped.
   const uint8_t* position() const { return next_ - (count_ >> 3); }
 

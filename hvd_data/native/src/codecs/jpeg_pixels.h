@@ -10,6 +10,10 @@ namespace hvd {
 void inverse_dct(int16_t* blocks, int count, const int16_t* quantiser, uint8_t* strip,
                  ptrdiff_t stride);
 
+// The same for at most 32 blocks, into a strip of 4, 2 or 1 pixels a block's `side`.
+void inverse_dct_reduced(int16_t* blocks, int count, const int16_t* quantiser, int side,
+                         uint8_t* strip, ptrdiff_t stride);
+
 // Doubles a row of chroma in width. `far` is the other row nearest to the output's, or null if
 // only the width was halved. `sums` has room for count + 34, and `to` for 2 * count + 64.
 void double_chroma(const uint8_t* near, const uint8_t* far, int count, uint16_t* sums, uint8_t* to);

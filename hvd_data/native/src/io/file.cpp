@@ -41,7 +41,8 @@ void SlotBytes::point_at(const Inputs& inputs, int64_t slot) {
 }
 
 std::optional<FileKey> SlotBytes::key() const {
-  const uint64_t decoding = static_cast<uint64_t>(inputs_->turning) | inputs_->is_mask << 2;
+  const uint64_t decoding = static_cast<uint64_t>(inputs_->turning) | inputs_->is_mask << 2 |
+                            static_cast<uint64_t>(inputs_->reduce_to) << 3;
   if (!inputs_->files) {
     if (!inputs_->versions) return std::nullopt;
     const uint64_t* version = inputs_->versions + 2 * slot_;

@@ -28,12 +28,18 @@ bool Source::open() {
     }
   }
   bytes_ = place_.read([](Bytes start) { return is_jpeg(start) || is_png(start); }, content_);
-  const bool is_open = is_png(bytes_) ? open_png() : is_jpeg(bytes_) && open_jpeg();
-  return is_open && size_.area() <= static_cast<size_t>(inputs_->max_pixels);
+  return is_png(bytes_) ? open_png() : is_jpeg(bytes_) && open_jpeg();
+}
+
+bool Source::admit(Size stored) {
+  const int times =
+      inputs_->reduce_to ? std::min(stored.height, stored.width) / inputs_->reduce_to : 0;
+  reduction_ = times >= 8 ? 8 : times >= 4 ? 4 : times >= 2 ? 2 : 1;
+  return stored.area() <= static_cast<size_t>(inputs_->max_pixels);
 }
 
 bool Source::open_png() {
-  if (!png_.open(bytes_)) return false;
+  if (!png_.open(bytes_) || !admit(png_.size()) || reduction_ > 1) return false;
   kind_ = Kind::kPng;
   size_ = png_.size();
   if (inputs_->is_mask) png_.ignore_palette();
@@ -45,7 +51,8 @@ bool Source::open_jpeg() {
   orientation_ = inputs_->turning == Turning::kIgnore ? 1 : header_.orientation;
   if (inputs_->is_mask || (inputs_->turning == Turning::kRefuse && orientation_ != 1)) return false;
   kind_ = header_.is_common ? Kind::kCommonJpeg : Kind::kOtherJpeg;
-  size_ = upright_size(header_.size, orientation_);
+  if (!admit(header_.size)) return false;
+  size_ = upright_size(reduced(header_.size, reduction_), orientation_);
   const bool is_grey_or_colour = header_.component_count == 1 || header_.component_count == 3;
   return orientation_ && (header_.is_common || (decode_with_libjpeg && is_grey_or_colour));
 }
@@ -79,12 +86,13 @@ Planes Source::copy_decoded(Rect region) {
 
 Planes Source::decode(Rect region) {
   if (kind_ == Kind::kPng) return png_.decode(region, scratch_);
-  region = stored_region(region, header_.size, orientation_);
+  const Size whole = reduced(header_.size, reduction_);
+  region = stored_region(region, whole, orientation_);
   if (kind_ == Kind::kCommonJpeg)
-    return turn_upright(jpeg_.decode(header_, region), orientation_, scratch_);
+    return turn_upright(jpeg_.decode(header_, reduction_, region), orientation_, scratch_);
   const Planes stored = scratch_.next(region.size());
-  uint8_t* row = scratch_.temporary.reserve(3 * header_.size.width);
-  require(decode_with_libjpeg(bytes_, header_.size, region, row, &stored));
+  uint8_t* row = scratch_.temporary.reserve(3 * whole.width);
+  require(decode_with_libjpeg(bytes_, whole, reduction_, region, row, &stored));
   return turn_upright(stored, orientation_, scratch_);
 }
 

@@ -26,6 +26,8 @@ class Source {
   enum class Kind { kCached, kDecoded, kCommonJpeg, kOtherJpeg, kPng };
   bool open_png();
   bool open_jpeg();
+  // Sets the reduction for an image of that size; false if it has too many pixels.
+  bool admit(Size stored);
   Planes decode(Rect region);
   Planes copy_decoded(Rect region);
 
@@ -35,7 +37,7 @@ class Source {
   std::optional<FileKey> key_;
   Kind kind_;
   Size size_;
-  int orientation_;
+  int orientation_, reduction_;
   Bytes bytes_;
   Planes cached_;
   JpegHeader header_;

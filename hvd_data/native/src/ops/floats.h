@@ -11,7 +11,7 @@ struct FloatEdits {
   uint32_t noise_seed = 0;
 };
 
-inline Size halved(Size size) { return {(size.height + 1) / 2, (size.width + 1) / 2}; }
+inline Size halved(Size size) { return reduced(size, 2); }
 
 // Writes `level_count` tensors of floats, each `halved` from the last.
 void write_pyramid(const Planes& image, const FloatEdits& edits, float divisor,

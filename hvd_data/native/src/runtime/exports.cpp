@@ -1,4 +1,6 @@
 // The functions that native/core.py calls through ctypes, which releases the GIL around each.
+#include <sys/mman.h>
+
 #include "cpu.h"
 #include "runtime/queue.h"
 
@@ -12,6 +14,11 @@ const char* hvd_program_declarations() { return kProgramDeclarations; }
 const char* hvd_request_declarations() { return kRequestDeclarations; }
 int hvd_has_libjpeg() { return decode_with_libjpeg != nullptr; }
 void hvd_use_libjpeg(decltype(decode_with_libjpeg) decode) { decode_with_libjpeg = decode; }
+// The mapping is never let go, since threads may still be decoding at exit.
+void hvd_keep_seek_tables_in(int descriptor, int64_t size) {
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (memory != MAP_FAILED) seek_store = SeekStore(static_cast<uint8_t*>(memory), size);
+}
 int hvd_uses_vectors() { return use_avx2; }
 void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
 

@@ -3,6 +3,8 @@
 namespace hvd {
 namespace {
 
+constexpr size_t kModestPixels = 4 << 20, kHugePixels = 26 << 20;
+
 template <class Work>
 Status guarded(Work work) noexcept {
   try {
@@ -24,10 +26,12 @@ Status Renderer::prepare(const Request& request, int64_t slot, const Inputs* giv
 }
 
 Status Renderer::render(uint8_t* const* outputs) noexcept {
-  return guarded([&] {
+  const Status status = guarded([&] {
     render_views(outputs);
     return Status::kDone;
   });
+  shed_memory();
+  return status;
 }
 
 Status Renderer::fill(const Request& request, int64_t slot) noexcept {
@@ -44,8 +48,7 @@ Status Renderer::fill(const Request& request, int64_t slot) noexcept {
         return Status::kOtherSize;
       outputs_.push_back(output.data + request.rows[slot] * output.row_bytes);
     }
-    render_views(outputs_.data());
-    return Status::kDone;
+    return render(outputs_.data());
   });
 }
 
@@ -62,6 +65,7 @@ Status Renderer::open_and_draw(const Request& request, int64_t slot) {
   if (!(sources_[request.input_count - 1].size() == source_size())) return Status::kDeclined;
   views_.resize(request.view_count);
   shapes_.clear();
+  pixels_ = source_size().area();
   for (int n = 0; n < request.view_count; ++n) {
     const ViewProgram& program = request.views[n];
     Generators& generators = program.repeats_draws ? repeated_ : generators_;
@@ -69,6 +73,7 @@ Status Renderer::open_and_draw(const Request& request, int64_t slot) {
     View& view = views_[n];
     if (!draw_view(program, source_size(), generators, view)) return Status::kDeclined;
     narrow_view(view);
+    for (const Edit& edit : view.edits) pixels_ = std::max(pixels_, edit.window.size().area());
     Size size = view.size;
     for (int level = 0; level < view.output_count(); ++level, size = halved(size))
       shapes_.push_back({size.height, size.width});
@@ -88,6 +93,14 @@ void Renderer::start_generators(const Request& request, int64_t slot,
     if (request.draws_from[n])
       seed_twister(generators.twisters[n], static_cast<Library>(n), request.seeds[3 * slot + n]);
   }
+}
+
+// Memory is kept from sample to sample, but not after a huge one, nor for far smaller ones.
+void Renderer::shed_memory() {
+  most_pixels_ = std::max(most_pixels_, pixels_);
+  if (most_pixels_ < kModestPixels || (pixels_ < kHugePixels && pixels_ > most_pixels_ / 8)) return;
+  this->~Renderer();
+  new (this) Renderer;
 }
 
 void Renderer::render_views(uint8_t* const* outputs) {

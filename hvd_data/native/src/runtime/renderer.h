@@ -23,6 +23,7 @@ class Renderer {
   uint64_t find_sources(const Inputs* inputs, int count, int64_t slot);
   Status open_and_draw(const Request& request, int64_t slot);
   void start_generators(const Request& request, int64_t slot, Generators& generators) const;
+  void shed_memory();
   void render_views(uint8_t* const* outputs);
 
   Source sources_[kMaxInputs];
@@ -30,6 +31,7 @@ class Renderer {
   std::vector<View> views_;
   std::vector<Shape> shapes_;
   std::vector<uint8_t*> outputs_;
+  size_t pixels_ = 0, most_pixels_ = 0;  // in any image of this sample; of all whose memory is held
   Resizer resizer_;
   Scratch scratch_;
 };

@@ -31,13 +31,15 @@ struct Decompressor {
 };
 
 // libjpeg leaves this by longjmp, so nothing in it may need destroying.
-void read_region(jpeg_decompress_struct& info, Bytes file, Size size, Rect region, uint8_t* row,
-                 const Planes& to) {
+void read_region(jpeg_decompress_struct& info, Bytes file, Size size, int reduction, Rect region,
+                 uint8_t* row, const Planes& to) {
   jpeg_create_decompress(&info);
   jpeg_mem_src(&info, file.data, file.size);
   jpeg_read_header(&info, TRUE);
-  require(size == Size{static_cast<int>(info.image_height), static_cast<int>(info.image_width)});
   info.out_color_space = JCS_RGB;
+  info.scale_denom = info.scale_num * reduction;
+  jpeg_calc_output_dimensions(&info);
+  require(size == Size{static_cast<int>(info.output_height), static_cast<int>(info.output_width)});
   jpeg_start_decompress(&info);
   // Releases differ in how they smooth a progressive file that lacks its last scans.
   for (int component = 0; info.coef_bits && component < info.num_components; ++component) {
@@ -60,20 +62,20 @@ void read_region(jpeg_decompress_struct& info, Bytes file, Size size, Rect regio
   if (bottom == size.height) jpeg_finish_decompress(&info);
 }
 
-bool succeeds(Decompressor& decompressor, Bytes file, Size size, Rect region, uint8_t* row,
-              const Planes& to) {
+bool succeeds(Decompressor& decompressor, Bytes file, Size size, int reduction, Rect region,
+              uint8_t* row, const Planes& to) {
   if (setjmp(decompressor.failure)) return false;
-  read_region(decompressor.info, file, size, region, row, to);
+  read_region(decompressor.info, file, size, reduction, region, row, to);
   return true;
 }
 
 }  // namespace
 
-bool hvd_decode_with_libjpeg(Bytes file, Size size, Rect region, uint8_t* row,
+bool hvd_decode_with_libjpeg(Bytes file, Size size, int reduction, Rect region, uint8_t* row,
                              const Planes* to) noexcept {
   try {
     Decompressor decompressor;
-    return succeeds(decompressor, file, size, region, row, *to);
+    return succeeds(decompressor, file, size, reduction, region, row, *to);
   } catch (const Irregular&) {
     return false;
   }

@@ -6,7 +6,8 @@
 
 #include "codecs/bytes.h"
 
-// `row` has room for a row of the whole image, as RGB. False at any error or warning.
+// `size` is the image's once reduced. `row` has room for a row of the whole image, as RGB. False at
+// any error or warning.
 extern "C" __attribute__((visibility("default"))) bool hvd_decode_with_libjpeg(
-    hvd::Bytes file, hvd::Size size, hvd::Rect region, uint8_t* row,
+    hvd::Bytes file, hvd::Size size, int reduction, hvd::Rect region, uint8_t* row,
     const hvd::Planes* to) noexcept;
