@@ -13,7 +13,7 @@ from hvd_data.datasets.composition import BAD_INDEX
 from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
 from hvd_data.engines.contract import Delivery, Task
 from hvd_data.engines.deadline import Deadline, TimedOut
-from hvd_data.storage.fetching.latency import are_slow
+from hvd_data.storage.fetching.latency import Probe
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.runs import Wants
 from hvd_data.storage.fetching.stage import Stage
@@ -23,6 +23,8 @@ from hvd_data.storage.parts import Part
 Deliveries = Generator[Delivery, None, None]
 Run = Callable[[Iterator[Task], Iterator[Task]], Deliveries]
 PartsByLeaf = dict[int, list[Part]]
+
+_SMALL_FILE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class Fetching:
     ranks: int
     timeout: float
     meter: Meter
+    add_threads: Callable[[], None] | None = None  # for an engine that can wait in its own
 
     def before(self, run: Run, tasks: Iterator[Task], upcoming: Iterator[Task]) -> Deliveries:
         """`run(tasks, upcoming)`, with the stage where the dataset needs it."""
-        staged, direct = _divided(self.dataset)
+        staged, direct = _divided(self.dataset, self.add_threads)
         watched = {leaf: own for leaf, own in direct.items() if own[0].files is not None}
         if not staged and not watched:
             yield from run(tasks, upcoming)
@@ -135,7 +138,9 @@ class _Feed:
             self.failure = error
 
 
-def _divided(dataset: Any) -> tuple[PartsByLeaf, PartsByLeaf]:
+def _divided(
+    dataset: Any, add_threads: Callable[[], None] | None
+) -> tuple[PartsByLeaf, PartsByLeaf]:
     """The parts that go through the stage, and those that are read where they are decoded."""
     staged: PartsByLeaf = {}
     direct: PartsByLeaf = {}
@@ -146,8 +151,14 @@ def _divided(dataset: Any) -> tuple[PartsByLeaf, PartsByLeaf]:
             (direct if is_direct and not getattr(leaf, "field_parts", ()) else staged)[id(leaf)] = (
                 parts
             )
-    if direct and are_slow([parts[0] for parts in direct.values()]):
-        for part in itertools.chain(*direct.values()):
-            part.was_slow = part.is_cached is not None  # the two ways have keys of their own
-        return {**staged, **direct}, {}
-    return staged, direct
+    if not direct or not (probe := Probe([parts[0] for parts in direct.values()])).is_slow:
+        return staged, direct
+    slow = list(itertools.chain(*direct.values()))
+    # A cached picture costs less than a fetch in Python. Small ones need little memory a thread.
+    are_cached = all(part.files is None and part.is_cached is not None for part in slow)
+    if add_threads is not None and are_cached and probe.largest_file <= _SMALL_FILE:
+        add_threads()
+        return staged, direct
+    for part in slow:
+        part.was_slow = part.is_cached is not None  # the two ways have keys of their own
+    return {**staged, **direct}, {}

@@ -32,6 +32,7 @@ from hvd_data.order.plan import ceil_div
 from hvd_data.storage.fetching.pool import Meter
 
 _DEFAULT_PREFETCH = 2
+_WAITING_FOR_EACH, _MOST_WAITING = 48, 256
 
 
 def thread_count(options: ReadOptions) -> int:
@@ -59,20 +60,30 @@ class NativeEngine:
         # A guess: samples of other shapes are made one by one, and collated as on the general path.
         self._shapes = next(iter(found.parts.values())).shapes
         self._memory = BatchMemory(options.pin_memory and torch.cuda.is_available())
+        self._count = thread_count(options)
         self._threads: Threads | None = None
         self._early: deque[_Started] = deque()
 
     def run(
         self, tasks: Iterator[Task], upcoming: Iterator[Task]
     ) -> Generator[Delivery, None, None]:
-        fetching = Fetching(self._reader.dataset, 0, 1, self._options.timeout, Meter())
+        fetching = Fetching(
+            self._reader.dataset, 0, 1, self._options.timeout, Meter(), self.add_threads
+        )
         return fetching.before(self._run, tasks, upcoming)
+
+    def add_threads(self) -> None:
+        """For files that keep a thread waiting far longer than it works on them."""
+        own = thread_count(self._options)
+        if self._count == own:
+            self._count = max(min(own * _WAITING_FOR_EACH, _MOST_WAITING), own + 1)
+            self._threads = None
 
     def _run(
         self, tasks: Iterator[Task], upcoming: Iterator[Task]
     ) -> Generator[Delivery, None, None]:
         if self._threads is None or not self._threads.are_here:
-            self._threads, self._early = Threads(thread_count(self._options)), deque()
+            self._threads, self._early = Threads(self._count), deque()
         threads = self._threads
         early, self._early = self._early, deque()
         started: deque[_Started] = deque()
@@ -99,7 +110,7 @@ class NativeEngine:
 
     def _depth_for(self, task: Task) -> int:
         """The batch that the loop waits for, and enough after it to keep every thread busy."""
-        to_fill_threads = ceil_div(thread_count(self._options), max(len(task.indices), 1))
+        to_fill_threads = ceil_div(self._count, max(len(task.indices), 1))
         return 1 + (self._options.prefetch_factor or _DEFAULT_PREFETCH) * to_fill_threads
 
     def _located(self, indices: Indices) -> list[tuple[Ingredients, Program, Indices, Indices]]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import time
 
 import numpy as np
@@ -158,8 +159,13 @@ def test_objects_that_change_under_an_index(data, s3, minio, tmp_path):
         ImageFolder(url, index=f"{url}.index")
 
 
-@pytest.mark.parametrize("cache", [None, "1MB"])
-def test_a_slow_folder_goes_through_the_fetch_stage(data, monkeypatch, cache):
+@pytest.mark.parametrize(
+    ("cache", "small", "fetches"), [(None, 10**6, 16), ("1MB", 0, 8), ("2MB", 10**6, 0)]
+)
+def test_a_slow_folder_is_fetched_ahead_or_gets_more_threads(
+    data, monkeypatch, cache, small, fetches
+):
+    monkeypatch.setattr("hvd_data.engines.fetching._SMALL_FILE", small)
     time.sleep(0.03)  # a file that has only just been written is not cached
     expected = [images for images, _ in Loader(ImageFolder(data / "train", CROP), 3)]
     reads, read = [], LocalStore.read
@@ -168,7 +174,8 @@ def test_a_slow_folder_goes_through_the_fetch_stage(data, monkeypatch, cache):
     loader = Loader(ImageFolder(data / "train", CROP, cache=cache), 3, fast=True)
     assert all(torch.equal(a, b) for (a, _), b in zip(loader, expected, strict=True))
     list(loader)
-    assert len(reads) == (8 if cache else 16)
+    assert len(reads) == fetches
+    assert fetches or threading.active_count() > 48
     write_images(data / "train", ["a/1.png"], (3, 3))
     loader.dataset.transform = None
     assert loader.dataset[0][0].size == (3, 3)
