@@ -91,10 +91,13 @@ def _hand_out_prefix(store: Any, prefix: str, count_keys: list[str], wait: WaitU
 
     def all_have_come() -> bool:
         for rank in sorted(absent):
+            # Read first: once a rank has come, its question may be the next exchange's.
+            question = _QUESTION.format(rank)
+            token = store.get(question) if store.check([question]) else None
             if store.check([count_keys[rank]]):
                 absent.remove(rank)
-            elif store.check([question := _QUESTION.format(rank)]):
-                store.set(_ANSWER.format(rank), store.get(question) + prefix.encode())
+            elif token is not None:
+                store.set(_ANSWER.format(rank), token + prefix.encode())
         return not absent
 
     wait(all_have_come)
