@@ -69,7 +69,7 @@ def test_a_bad_budget_is_shown_with_the_cure(budget):
 
 
 def test_a_budget_beyond_the_hosts_memory_is_cut():
-    with pytest.warns(UserWarning, match="more than this host's"):
+    with pytest.warns(UserWarning, match="more than the .*GB of memory"):
         assert open_cache("900TB").budget < 900e12
 
 
