@@ -7,6 +7,7 @@ from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.mask_signs import warn_of_masks
 from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.roots import open_root
 from hvd_data.storage.addresses import Address
@@ -53,6 +54,7 @@ class PairedFolder(PairDataset):
             ImageFiles(place, paths, exif, pixel_cache)
             for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
+        warn_of_masks(inputs, targets)
         super().__init__(inputs, targets, transform)
 
     def item(self, index: int, pair: Any) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hvd_data.order.keys import Indices, Keys
+from hvd_data.storage.held import Fetched
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Task:
     keys: Keys
     collate_key: int
     spares: Indices | None = None  # the only samples that may stand in for a bad one
+    fetched: Fetched | None = None  # the samples' bytes, which go to a worker with it
 
 
 @dataclass(frozen=True)

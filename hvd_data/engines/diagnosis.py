@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from multiprocessing import resource_sharer
 
 from hvd_data.runtime.resources import descriptor_limit, shm_free_bytes
+from hvd_data.storage.errors import StorageError
 
 # By their text, since an error loses its errno on the way out of a worker.
 _NO_DESCRIPTORS = (os.strerror(errno.EMFILE), "items of ancdata")
 _NO_SHARED_MEMORY = ("Bus error", "unable to write to file </torch_", "allocate shared memory")
+_MOUNT_IS_DOWN = tuple(f"{os.strerror(code)}: '" for code in (errno.ENOTCONN, errno.EHOSTDOWN))
 _DEAD_WORKER = "DataLoader worker (pid"
 
 
@@ -32,7 +34,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def blames_the_machine(error: BaseException) -> bool:
     """Such an error would strike any sample, so no sample is counted as bad for it."""
-    return is_out_of_memory(error) or machine_advice(error) is not None
+    is_outage = any(isinstance(cause, StorageError) for cause in causes(error))
+    return is_outage or is_out_of_memory(error) or machine_advice(error) is not None
 
 
 def machine_advice(error: BaseException) -> str | None:
@@ -43,6 +46,8 @@ def machine_advice(error: BaseException) -> str | None:
     )
     if any(sign in text for sign in _NO_DESCRIPTORS):
         return f"The process {no_descriptors}"
+    if any(sign in text for sign in _MOUNT_IS_DOWN):
+        return "A mounted folder has stopped answering. Mount it again, and resume the job."
     free = shm_free_bytes()
     no_space = os.strerror(errno.ENOSPC) in text and free is not None and free < 1 << 20
     if no_space or any(sign in text for sign in _NO_SHARED_MEMORY):

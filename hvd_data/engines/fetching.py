@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,50 +11,43 @@ import numpy as np
 
 from hvd_data.datasets.composition import BAD_INDEX
 from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
-from hvd_data.engines.contract import Delivery, Task
+from hvd_data.engines.contract import Delivery, Engine, Task
 from hvd_data.engines.deadline import Deadline, TimedOut
+from hvd_data.engines.native import NativeEngine
 from hvd_data.storage.fetching.latency import Probe
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.runs import Wants
 from hvd_data.storage.fetching.stage import Stage
-from hvd_data.storage.held import Fetched, hold, release
+from hvd_data.storage.held import hold, release
 from hvd_data.storage.parts import Part
 
 Deliveries = Generator[Delivery, None, None]
-Run = Callable[[Iterator[Task], Iterator[Task]], Deliveries]
 PartsByLeaf = dict[int, list[Part]]
 
 _SMALL_FILE = 1 << 20
 
 
 @dataclass(frozen=True)
-class FetchedTask(Task):
-    """It takes its bytes along to a worker."""
-
-    fetched: Fetched | None = None
-
-
-@dataclass(frozen=True)
 class Fetching:
-    """For one pass. `span` is the most of this rank's samples that one block's lie among."""
+    """For one pass. `span` is how many of this rank's samples are worth looking ahead."""
 
     dataset: Any
     span: int
     ranks: int
     timeout: float
     meter: Meter
-    add_threads: Callable[[], None] | None = None  # for an engine that can wait in its own
 
-    def before(self, run: Run, tasks: Iterator[Task], upcoming: Iterator[Task]) -> Deliveries:
-        """`run(tasks, upcoming)`, with the stage where the dataset needs it."""
-        staged, direct = _divided(self.dataset, self.add_threads)
+    def before(self, engine: Engine, tasks: Iterator[Task], upcoming: Iterator[Task]) -> Deliveries:
+        """The engine's run, with the stage where the dataset needs it."""
+        staged, direct = _divided(self.dataset, engine)
         watched = {leaf: own for leaf, own in direct.items() if own[0].files is not None}
         if not staged and not watched:
-            yield from run(tasks, upcoming)
+            yield from engine.run(tasks, upcoming)
             return
+        self.meter.is_used = True
         feed = _Feed(self, tasks, staged)
         # Nothing is fetched for a pass that may never come.
-        deliveries = run(iter(feed), iter(()) if staged else upcoming)
+        deliveries = engine.run(iter(feed), iter(()) if staged else upcoming)
         try:
             # No name holds the batch here, so its memory is free as soon as the loop drops it.
             yield from map(partial(self._checked, feed, watched), deliveries)
@@ -106,8 +99,8 @@ class _Feed:
 
     def finished(self) -> Task:
         task = self._given.popleft()
-        if fetched := getattr(task, "fetched", None):
-            self._release(fetched)
+        if task.fetched:
+            self._release(task.fetched)
         return task
 
     def close(self) -> None:
@@ -133,14 +126,12 @@ class _Feed:
                 task, fetched = taken
                 if fetched:
                     hold(fetched)
-                yield FetchedTask(**vars(task), fetched=fetched)
+                yield replace(task, fetched=fetched)
         except Exception as error:
             self.failure = error
 
 
-def _divided(
-    dataset: Any, add_threads: Callable[[], None] | None
-) -> tuple[PartsByLeaf, PartsByLeaf]:
+def _divided(dataset: Any, engine: Engine) -> tuple[PartsByLeaf, PartsByLeaf]:
     """The parts that go through the stage, and those that are read where they are decoded."""
     staged: PartsByLeaf = {}
     direct: PartsByLeaf = {}
@@ -156,8 +147,8 @@ def _divided(
     slow = list(itertools.chain(*direct.values()))
     # A cached picture costs less than a fetch in Python. Small ones need little memory a thread.
     are_cached = all(part.files is None and part.is_cached is not None for part in slow)
-    if add_threads is not None and are_cached and probe.largest_file <= _SMALL_FILE:
-        add_threads()
+    if isinstance(engine, NativeEngine) and are_cached and probe.largest_file <= _SMALL_FILE:
+        engine.add_threads()
         return staged, direct
     for part in slow:
         part.was_slow = part.is_cached is not None  # the two ways have keys of their own

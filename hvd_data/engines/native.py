@@ -18,7 +18,6 @@ from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.assembly import assemble, pinned, read_in_python
 from hvd_data.engines.contract import Delivery, ReadOptions, Task
 from hvd_data.engines.deadline import Deadline, TimedOut
-from hvd_data.engines.fetching import Fetching
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.recognition import Recognition
 from hvd_data.engines.threads import Job, Threads
@@ -29,7 +28,6 @@ from hvd_data.native.program import Program
 from hvd_data.native.request import Request
 from hvd_data.order.keys import Indices, generator_seeds
 from hvd_data.order.plan import ceil_div
-from hvd_data.storage.fetching.pool import Meter
 
 _DEFAULT_PREFETCH = 2
 _WAITING_FOR_EACH, _MOST_WAITING = 48, 256
@@ -64,14 +62,6 @@ class NativeEngine:
         self._threads: Threads | None = None
         self._early: deque[_Started] = deque()
 
-    def run(
-        self, tasks: Iterator[Task], upcoming: Iterator[Task]
-    ) -> Generator[Delivery, None, None]:
-        fetching = Fetching(
-            self._reader.dataset, 0, 1, self._options.timeout, Meter(), self.add_threads
-        )
-        return fetching.before(self._run, tasks, upcoming)
-
     def add_threads(self) -> None:
         """For files that keep a thread waiting far longer than it works on them."""
         own = thread_count(self._options)
@@ -79,7 +69,7 @@ class NativeEngine:
             self._count = max(min(own * _WAITING_FOR_EACH, _MOST_WAITING), own + 1)
             self._threads = None
 
-    def _run(
+    def run(
         self, tasks: Iterator[Task], upcoming: Iterator[Task]
     ) -> Generator[Delivery, None, None]:
         if self._threads is None or not self._threads.are_here:

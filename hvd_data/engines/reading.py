@@ -12,6 +12,7 @@ from hvd_data.engines.diagnosis import blames_the_machine, is_out_of_memory
 from hvd_data.order.keys import generator_seeds
 from hvd_data.order.substitutes import Substitutes
 from hvd_data.samplers.seeding import seed_generators, set_seeds
+from hvd_data.storage.held import holding
 
 Fetch = Callable[[Any, int], Any]
 
@@ -58,11 +59,12 @@ class SampleReader:
 
     def read_batch(self, task: Task, collate_fn: Callable[[list[Any]], Any]) -> Delivery:
         samples, errors = [], {}
-        for slot, seeds in enumerate(generator_seeds(task.keys).tolist()):
-            reading = self.read_slot(task, slot, seeds)
-            samples += reading.samples
-            if reading.errors:
-                errors[slot] = reading.errors
+        with holding(task.fetched):
+            for slot, seeds in enumerate(generator_seeds(task.keys).tolist()):
+                reading = self.read_slot(task, slot, seeds)
+                samples += reading.samples
+                if reading.errors:
+                    errors[slot] = reading.errors
         seed_generators(task.collate_key)
         return Delivery(collate_fn(samples) if samples else None, errors)
 

@@ -36,7 +36,7 @@ class Loader(DataLoader[Sample]):
         *,
         global_batch_size: int | None = None,
         mode: str = "train",
-        shuffle: bool | None = None,
+        shuffle: bool | str | None = None,
         drop_last: bool = False,
         shard: bool | None = None,
         pad: bool = False,
@@ -164,7 +164,11 @@ class Loader(DataLoader[Sample]):
         return self._parts.router.explain(self._read_options())
 
     def stats(self) -> dict[str, float]:
-        """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass."""
+        """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass.
+
+        Unless it read plain local files, also `fetched_bytes`, `storage_wait_fraction` and
+        `storage_is_limit`.
+        """
         record = self._parts.last_used.history.latest
         return (Stopwatch() if record is None else record.stopwatch).figures()
 

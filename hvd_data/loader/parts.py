@@ -9,6 +9,7 @@ from hvd_data.loader.checkpoints import Checkpoints
 from hvd_data.loader.cursor import Cursor
 from hvd_data.loader.error_budget import ErrorBudget
 from hvd_data.loader.gathering import gather
+from hvd_data.loader.mixing import MixingAlarm
 from hvd_data.loader.record import History
 from hvd_data.loader.relay import SamplerLink
 from hvd_data.loader.repetition import RepetitionAlarm
@@ -28,6 +29,7 @@ class Parts:
         self.agreement = Agreement(settings, self.schedule)
         self.error_budget = ErrorBudget(max_errors)
         self.starvation = StarvationAlarm()
+        self.mixing = MixingAlarm(settings.dataset)
         self.repetition = RepetitionAlarm(settings.dataset)
         substitutes = self.schedule.substitutes if settings.fills_slots else None
         self._reader = SampleReader(settings.dataset, max_errors, substitutes)

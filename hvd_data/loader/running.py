@@ -11,14 +11,19 @@ import torch
 
 from hvd_data.engines.contract import ReadOptions, Task
 from hvd_data.engines.diagnosis import machine_advice
+from hvd_data.engines.fetching import Fetching
 from hvd_data.loader.cursor import Mark
 from hvd_data.loader.loops import Caller
 from hvd_data.loader.parts import Parts
 from hvd_data.loader.record import Record
 from hvd_data.loader.relay import SamplerLink
+from hvd_data.order.blocks import BlockOrder
 from hvd_data.order.keys import Purpose, derive, sample_keys
 from hvd_data.order.plan import Plan, Step
+from hvd_data.order.strided import StridedPlan
 from hvd_data.samplers.schedules import ForeignSchedule
+
+_LEAST_AHEAD = 1024
 
 
 class RunningPass:
@@ -27,6 +32,7 @@ class RunningPass:
         plan, identity = parts.settings.checked_plan(parts.schedule), parts.checkpoints.identity()
         with _outside_inference_mode():
             self._engine = parts.router.engine(options)
+        parts.mixing.check(plan)
         parts.link.follow_elastic_sampler()
         self.state = parts.cursor.start(caller, streaming)
         self.record = Record.of(plan, self.state.mark, identity, parts.settings.fills_slots)
@@ -83,8 +89,10 @@ class RunningPass:
         following = mark.epoch + parts.settings.training
         foreign = isinstance(parts.schedule, ForeignSchedule)
         guessed = iter(()) if foreign else plan.steps(following, 0)
-        self._deliveries = self._engine.run(
-            _tasks(steps, mark.epoch, *keying), _tasks(guessed, following, *keying)
+        dataset, ranks = parts.settings.dataset, parts.schedule.world.size
+        span, meter = 0 if foreign else _worth_looking_ahead(plan), self.record.stopwatch.meter
+        self._deliveries = Fetching(dataset, span, ranks, self._options.timeout, meter).before(
+            self._engine, _tasks(steps, mark.epoch, *keying), _tasks(guessed, following, *keying)
         )
         self._is_open = True
 
@@ -117,7 +125,9 @@ class RunningPass:
         elif self._answered_at:
             parts.starvation.add(asked_at - self._answered_at, now - waiting_since)
         parts.history.remember(state, record)
-        parts.starvation.check(not samples, lambda: parts.router.explain(self._options))
+        parts.starvation.check(
+            not samples, record.stopwatch, lambda: parts.router.explain(self._options)
+        )
         self._answered_at = now
         return batch
 
@@ -157,6 +167,13 @@ def _outside_inference_mode() -> Iterator[None]:
             yield
     else:
         yield
+
+
+def _worth_looking_ahead(plan: Plan) -> int:
+    """In this rank's samples: far enough to see all the uses of a block."""
+    if isinstance(plan, StridedPlan) and isinstance(plan.order, BlockOrder):
+        return max(plan.order.layout.span // plan.size, _LEAST_AHEAD)
+    return _LEAST_AHEAD
 
 
 def _steps(

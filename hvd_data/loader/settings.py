@@ -15,6 +15,7 @@ from torch.utils.data import (
 )
 
 from hvd_data.arguments import whole_number
+from hvd_data.datasets.stored import block_order, prefers_blocks
 from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
 from hvd_data.order.plan import Plan, known_step_count
 from hvd_data.order.strided import Tail
@@ -51,7 +52,7 @@ class Settings:
     batch_size: int | None
     global_batch_size: int | None
     mode: str
-    shuffle: bool | None
+    shuffle: bool | str | None
     drop_last: bool
     shard: bool | None
     pad: bool
@@ -114,7 +115,9 @@ class Settings:
             weights = _sample_weights(self.weights, self.dataset)
             order, allowed = Weighted(weights, self.seed), np.flatnonzero(weights)
         elif self.training if self.shuffle is None else self.shuffle:
-            order = Shuffled(self.seed)
+            by_default = self.shuffle != "full" and prefers_blocks(self.dataset)
+            by_blocks = self.shuffle == "blocks" or by_default
+            order = block_order(self.dataset, self.seed) if by_blocks else Shuffled(self.seed)
         return OwnSchedule(
             self.dataset,
             world,
@@ -183,6 +186,10 @@ class Settings:
         _check_dataset(self.dataset)
         if self.mode not in MODES:
             raise ValueError(f"mode={self.mode!r} is unknown: use one of {', '.join(MODES)}")
+        if isinstance(self.shuffle, str) and self.shuffle not in ("blocks", "full"):
+            raise ValueError(f'shuffle={self.shuffle!r}: pass True, False, "blocks" or "full"')
+        if self.weights is not None and self.shuffle == "blocks":
+            raise ValueError('weights= draws at random, so it excludes shuffle="blocks": drop one')
         if self.world is not None and not isinstance(self.world, World):
             raise TypeError(f"world={self.world!r}: pass hvd_data.init() or a World(rank, size)")
         for name in ("batch_size", "global_batch_size"):

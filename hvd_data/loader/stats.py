@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hvd_data.runtime.launcher import is_first_rank
+from hvd_data.storage.fetching.pool import Meter
 
 _FEWEST_STEPS = 4
+_NOTICEABLE = 0.1  # of a pass
 _SECONDS_DURING_A_PASS = 10.0
 _SECONDS_AT_ITS_END = 1.0
 
@@ -17,6 +19,7 @@ class Stopwatch:
     samples: int = 0
     waited: float = 0.0
     seconds: float = 0.0
+    meter: Meter = field(default_factory=Meter)
     _started: float | None = field(default=None, repr=False)
 
     def add(self, samples: int, asked_at: float, waited: float) -> None:
@@ -26,13 +29,37 @@ class Stopwatch:
         self.waited += waited
         self.seconds = time.perf_counter() - self._started
 
+    @property
+    def storage_is_limit(self) -> bool:
+        """Whether the loop waits, and more for bytes than for decoding."""
+        return self.meter.waited > max(self.waited / 2, self.seconds * _NOTICEABLE)
+
     def figures(self) -> dict[str, float]:
-        return {
+        figures = {
             "samples": self.samples,
             "seconds": self.seconds,
             "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
             "wait_fraction": self.waited / self.seconds if self.seconds else 0.0,
         }
+        if self.meter.is_used:
+            figures["fetched_bytes"] = self.meter.fetched_bytes
+            waited = min(self.meter.waited, self.waited)
+            figures["storage_wait_fraction"] = waited / self.seconds if self.seconds else 0.0
+            figures["storage_is_limit"] = self.storage_is_limit
+        return figures
+
+    def advice(self) -> str:
+        if not self.storage_is_limit:
+            return (
+                "Try more num_workers or cores, cache= on the dataset, or a faster disk; "
+                "`hvd-data bench PATH` finds the best worker count."
+            )
+        if self.meter.was_short_of_memory:
+            return (
+                "Storage is the limit: short of memory for whole blocks, samples are fetched one "
+                "by one. Raise HVD_DATA_FETCH_MEMORY, or give the dataset disk_cache=."
+            )
+        return "Storage is the limit. Try disk_cache= on the dataset, or shards in the block order."
 
 
 class StarvationAlarm:
@@ -48,7 +75,7 @@ class StarvationAlarm:
         self._worked += worked
         self._waited += waited
 
-    def check(self, pass_is_over: bool, explain: Callable[[], str]) -> None:
+    def check(self, pass_is_over: bool, stopwatch: Stopwatch, explain: Callable[[], str]) -> None:
         seconds = self._waited + self._worked
         enough = _SECONDS_AT_ITS_END if pass_is_over else _SECONDS_DURING_A_PASS
         if self._raised or self._steps < _FEWEST_STEPS or seconds < enough:
@@ -56,8 +83,7 @@ class StarvationAlarm:
         if self._waited > self._worked and is_first_rank():
             self._raised = True
             warnings.warn(
-                f"The loop spent {self._waited / seconds:.0%} of its time waiting for data. Try "
-                "more num_workers or cores, cache= on the dataset, or a faster disk; `hvd-data "
-                f"bench PATH` finds the best worker count. {explain()}",
+                f"The loop spent {self._waited / seconds:.0%} of its time waiting for data. "
+                f"{stopwatch.advice()} {explain()}",
                 stacklevel=2,
             )

@@ -59,3 +59,9 @@ def picture(seed):
     file = io.BytesIO()
     Image.fromarray(noise(seed)).save(file, "PNG")
     return file.getvalue()
+
+
+def numbered_shards(folder, count, label=int):
+    """Three tars, in which each sample's class is `label` of its number."""
+    samples = ({"png": picture(n), "cls": label(n)} for n in range(count))
+    return write_webdataset(folder, samples, count // 3)

@@ -73,5 +73,8 @@ def _print_rates(result: dict[str, Any]) -> None:
         f"against {stock['rate']:,.0f} with num_workers={stock['workers']}.",
         "bold",
     )
+    limit = f"The limit is {'storage' if result['limit'] == 'storage' else 'the CPU'}"
+    fetched = f"{result['fetched_bytes'] / 1e6:,.1f} MB were fetched"
+    say(f"{limit}; {fetched} during {result['samples_read']:,} samples.")
     for line in result["explanation"].splitlines():
         say(line)

@@ -1,6 +1,7 @@
 """Racing a Loader against a stock DataLoader, on one dataset's files and transform."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -16,6 +17,7 @@ from hvd_data.cli.bench.race import TURN_SECONDS, Lane, LaneError, race, worker_
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import note, progress
 from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.datasets.stored import parts_of
 from hvd_data.loader import Loader
 from hvd_data.runtime.resources import usable_cores
 from hvd_data.runtime.world import World
@@ -65,6 +67,22 @@ def _ours(dataset: Dataset[Any], batch_size: int, workers: int, seed: int) -> ru
     return runner.Feed(loader, notes=lambda: {"explanation": loader.explain()})
 
 
+def _storage(dataset: Dataset[Any], batch_size: int, workers: int, seconds: int) -> dict[str, Any]:
+    """From a run by itself: a loader that is frozen in turns cannot tell what it waited for."""
+    loader = Loader(dataset, batch_size, num_workers=workers, world=World(0, 1))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The loop spent")
+        for _ in loader:
+            if loader.stats()["seconds"] > seconds:
+                break
+    stats = loader.stats()
+    return {
+        "limit": "storage" if stats.get("storage_is_limit") else "cpu",
+        "fetched_bytes": stats.get("fetched_bytes", 0),
+        "samples_read": stats["samples"],
+    }
+
+
 def _main(build: Callable[[], runner.Feed], folder: Path) -> None:
     runner.run(build(), folder)
 
@@ -78,11 +96,16 @@ def compare(
     cores = usable_cores()
     counts = sorted(set(counts or {max(cores // 2, 1), *worker_counts(cores)}))
     least = _BATCHES_PER_CORE * cores * batch_size
+    # Repeats would be fetched once for all, which no epoch does.
+    is_fetched = not all(part.is_direct for part in parts_of(dataset))
     # Each lane has its own order, so that none finds its files in the page cache thanks to another.
     seeds = itertools.count()
     builds = [
-        partial(side, _at_least(source, least), batch_size, workers, next(seeds))
-        for side, source in ((_ours, dataset), (_stock, StockDataset(dataset)))
+        partial(side, source, batch_size, workers, next(seeds))
+        for side, source in (
+            (_ours, dataset if is_fetched else _at_least(dataset, least)),
+            (_stock, _at_least(StockDataset(dataset), least)),
+        )
         for workers in counts
     ]
     lanes = _raced(builds, seconds, least_batches=4 * cores)
@@ -93,6 +116,7 @@ def compare(
         "batch_size": batch_size,
         **best,
         "ratio": best["hvd_data"]["rate"] / best["stock"]["rate"],
+        **_storage(dataset, batch_size, best["hvd_data"]["workers"], seconds),
         "explanation": ours[counts.index(best["hvd_data"]["workers"])].notes[0]["explanation"],
     }
 

@@ -3,29 +3,33 @@
 import argparse
 from typing import Any
 
-from torch.utils.data import Dataset
-
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.preview.pictures import pictures
 from hvd_data.cli.preview.sheet import Tile
 from hvd_data.datasets.base import ImageDataset, PairDataset
+from hvd_data.datasets.ingredients import DatasetWrapper
 from hvd_data.loader import Loader
 from hvd_data.runtime.world import World
 
 
-class Tiles(Dataset[Tile]):
+class Tiles(DatasetWrapper):
     """The dataset's samples, as tiles. The loader seeds each as it would seed the sample."""
 
     def __init__(self, dataset: ImageDataset | PairDataset) -> None:
-        self._dataset = dataset
+        self.dataset = dataset
         self.fingerprint = dataset.fingerprint
-        self.sample_path = dataset.sample_path
+
+    def sample_path(self, index: int) -> str:
+        return str(self.dataset.sample_path(index))
+
+    def ingredients(self) -> str:
+        return "its samples are tiles"
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def __getitem__(self, index: int) -> Tile:
-        dataset, path = self._dataset, self.sample_path(index)
+        dataset, path = self.dataset, self.sample_path(index)
         try:
             sample = dataset[index]
         except OSError:

@@ -17,6 +17,7 @@ AHEAD_SHARE, _SOON_SHARE, _IN_FLIGHT_SHARE = 3 / 4, 7 / 8, 1 / 16
 
 @dataclass
 class Meter:
+    is_used: bool = False  # or the pass read plain local files
     fetched_bytes: int = 0
     waited: float = 0.0  # seconds for which decoding had nothing to do
     most_held: int = 0

@@ -16,7 +16,7 @@ from hvd_data.storage.settings import fetch_memory
 
 T = TypeVar("T")
 
-_NEAREST, _FURTHEST = 1024, 1 << 18  # samples that are looked ahead
+_FURTHEST = 1 << 18  # samples that are looked ahead
 _SOON_SAMPLES, _SOON_BATCHES = 256, 3
 
 
@@ -33,7 +33,7 @@ class Stage(Generic[T]):
     ) -> None:
         self._batches, self._wants_of = batches, wants_of
         soon = max(ceil_div(_SOON_SAMPLES, batch_size), _SOON_BATCHES)
-        self._reach = max(ceil_div(min(max(span, _NEAREST), _FURTHEST), batch_size) + 1, soon)
+        self._reach = max(ceil_div(min(span, _FURTHEST), batch_size) + 1, soon)
         self._budget = fetch_memory()
         self._planner = Planner(int(self._budget * AHEAD_SHARE))
         self._pool = Pool(self._budget, soon, meter)
