@@ -68,7 +68,7 @@ Status Renderer::open_and_draw(const Request& request, int64_t slot) {
   pixels_ = source_size().area();
   for (int n = 0; n < request.view_count; ++n) {
     const ViewProgram& program = request.views[n];
-    Generators& generators = program.repeats_draws ? repeated_ : generators_;
+    Generators& generators = n && program.repeats_draws ? repeated_ : generators_;
     if (n == 0 || program.repeats_draws) start_generators(request, slot, generators);
     View& view = views_[n];
     if (!draw_view(program, source_size(), generators, view)) return Status::kDeclined;
