@@ -3,16 +3,24 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__version__ = "0.1.0"
+from hvd_data.moved import keep_old_names as _keep_old_names
+from hvd_data.runtime.polling import yield_when_idle as _yield_when_idle
+
+__version__ = "0.2.0"
+
+_keep_old_names()
+_yield_when_idle()  # now, since the script may call hvd.init() itself
 
 __all__ = [
     "ClassStratifiedSampler",
     "Data",
     "DistributedEvalSampler",
+    "GroupedBatchSampler",
     "ImageFolder",
     "ImageList",
     "ImageTable",
     "Loader",
+    "MixtureSampler",
     "PairedFolder",
     "ShardedSampler",
     "World",
@@ -30,7 +38,13 @@ _HOMES = {
     "datasets.splitting": ("split",),
     "loader": ("Loader",),
     "recipes": ("Data", "get_loader"),
-    "samplers": ("ClassStratifiedSampler", "DistributedEvalSampler", "ShardedSampler"),
+    "samplers": (
+        "ClassStratifiedSampler",
+        "DistributedEvalSampler",
+        "GroupedBatchSampler",
+        "MixtureSampler",
+        "ShardedSampler",
+    ),
     "world": ("World", "init"),
 }
 
@@ -41,7 +55,13 @@ if _TYPE_CHECKING:
     from hvd_data.datasets.splitting import split
     from hvd_data.loader import Loader
     from hvd_data.recipes import Data, get_loader
-    from hvd_data.samplers import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
+    from hvd_data.samplers import (
+        ClassStratifiedSampler,
+        DistributedEvalSampler,
+        GroupedBatchSampler,
+        MixtureSampler,
+        ShardedSampler,
+    )
     from hvd_data.world import World, init
 else:
 

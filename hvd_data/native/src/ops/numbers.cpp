@@ -78,7 +78,8 @@ double Calculator::of_many(const Number& number) {
   }
   const double first = operand(0);
   if (number.formula == Formula::kPick)
-    return expect(0 <= first && first < number.count - 1) ? operand(1 + rounded(first)) : 0;
+    return expect(0 <= first && first < number.count - 1) ? operand(1 + static_cast<int>(first))
+                                                          : 0;
   int reached = 0;
   for (int n = 1; n < number.count; ++n) reached += operand(n) <= first;
   return reached;
