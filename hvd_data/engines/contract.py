@@ -1,8 +1,10 @@
 """The contract between a pass, which decides what to read, and an engine, which reads it."""
 
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
+
+import torch
 
 from hvd_data.order.keys import Indices, Keys
 from hvd_data.storage.held import Fetched
@@ -40,9 +42,21 @@ class Delivery:
     errors: dict[int, list[SampleError]] = field(default_factory=dict)
 
 
+Deliveries = Generator[Delivery, None, None]
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """What is done to each collated batch, in this order."""
+
+    device: torch.device | None = None
+    channels_last: bool = False
+    batch_transform: Callable[[Any], Any] | None = None
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """A loader's `DataLoader` settings, as they stand when a pass begins."""
+    """A loader's settings, as they stand when a pass begins."""
 
     num_workers: int
     collate_fn: Callable[[list[Any]], Any]
@@ -53,6 +67,10 @@ class ReadOptions:
     multiprocessing_context: Any
     prefetch_factor: int | None
     persistent_workers: bool
+    finishing: Finishing = Finishing()
+
+
+DATALOADER_OPTIONS = tuple(one.name for one in fields(ReadOptions) if one.name != "finishing")
 
 
 class Engine(Protocol):

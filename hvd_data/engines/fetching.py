@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from hvd_data.datasets.composition import BAD_INDEX
 from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
-from hvd_data.engines.contract import Delivery, Engine, Task
+from hvd_data.engines.contract import Deliveries, Delivery, Engine, Task
 from hvd_data.engines.deadline import Deadline, TimedOut
 from hvd_data.engines.native import NativeEngine
 from hvd_data.storage.fetching.latency import Probe
@@ -21,7 +21,6 @@ from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.held import hold, release
 from hvd_data.storage.parts import Part
 
-Deliveries = Generator[Delivery, None, None]
 PartsByLeaf = dict[int, list[Part]]
 
 _SMALL_FILE = 1 << 20

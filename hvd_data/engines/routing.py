@@ -12,6 +12,7 @@ from hvd_data.compiler.self_check import SelfChecks
 from hvd_data.compiler.stages import described
 from hvd_data.datasets.numbering import warn_of_differing_numbers
 from hvd_data.engines.contract import Engine, ReadOptions
+from hvd_data.engines.finishing import Finisher, fitted
 from hvd_data.engines.general import GeneralEngine
 from hvd_data.engines.head import NativeHead
 from hvd_data.engines.native import NativeEngine, thread_count
@@ -30,11 +31,11 @@ class Router:
         warn_of_differing_numbers(reader.dataset)
         self._checks = SelfChecks()
         self._head = NativeHead(self._checks, reader.fetch)
-        self._chosen: tuple[Any, Engine] | None = None
+        self._chosen: tuple[Any, tuple[Engine, Finisher]] | None = None
         if fast is None:
             _mention_a_missing_core()
 
-    def engine(self, options: ReadOptions) -> Engine:
+    def choose(self, options: ReadOptions) -> tuple[Engine, Finisher]:
         found, hindrance = self._survey(options)
         if hindrance is not None and self._fast:
             raise ValueError(
@@ -49,12 +50,13 @@ class Router:
             purpose = options, [(p.ingredients, p.pipeline and p.pipeline.program) for p in parts]
         # An engine is kept for as long as it fits, and with it its threads or persistent workers.
         if self._chosen is None or self._chosen[0] != purpose:
-            engine: Engine = (
-                NativeEngine(self._reader, found, options)
-                if hindrance is None
-                else GeneralEngine(dataclasses.replace(self._reader, fetch=fetch), options)
-            )
-            self._chosen = purpose, engine
+            if hindrance is None:
+                found, widenings = fitted(found, options.finishing)
+                engine: Engine = NativeEngine(self._reader, found, options)
+            else:
+                widenings = []
+                engine = GeneralEngine(dataclasses.replace(self._reader, fetch=fetch), options)
+            self._chosen = purpose, (engine, Finisher(options, widenings))
         return self._chosen[1]
 
     def explain(self, options: ReadOptions) -> str:

@@ -3,10 +3,9 @@
 import functools
 import warnings
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any, TypeVar, cast
 
-from hvd_data.engines.contract import ReadOptions
+from hvd_data.engines.contract import DATALOADER_OPTIONS
 from hvd_data.loader.frameworks import Rebuilding, loaders
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -43,8 +42,9 @@ def _warn_of_explicit_none(keywords: dict[str, Any]) -> None:
 
 def _take_over(loader: Any, rebuilding: Rebuilding) -> None:
     if (original := rebuilding.original) is not None:
-        for field in fields(ReadOptions):  # which the script may have changed since
-            object.__setattr__(loader, field.name, getattr(original, field.name))
+        # The script may have changed them since.
+        for name in (*DATALOADER_OPTIONS, *original._finishing.given):
+            object.__setattr__(loader, name, getattr(original, name))
         original._parts.stand_in = loader._parts
     if (keeper := rebuilding.index_keeper) is not None:
         loader._attributes.show_batch_sampler(loader, keeper)

@@ -1,14 +1,16 @@
 """The public face of a loader."""
 
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+import torch
 from torch.utils.data import DataLoader, Dataset
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.engines.contract import ReadOptions, SampleError
 from hvd_data.loader import frameworks
 from hvd_data.loader.calls import reading_the_call
+from hvd_data.loader.finishing_options import FinishingOptions
 from hvd_data.loader.parts import Parts
 from hvd_data.loader.passes import Pass, stream
 from hvd_data.loader.sampler_views import view_class
@@ -48,6 +50,9 @@ class Loader(DataLoader[Sample]):
         max_errors: int = 0,
         fast: bool | None = None,
         world: World | None = None,
+        device: torch.device | str | int | None = None,
+        channels_last: bool = False,
+        batch_transform: Callable[[Any], Any] | None = None,
         **dataloader_options: Any,
     ) -> None:
         if fast not in (None, True, False):
@@ -88,7 +93,10 @@ class Loader(DataLoader[Sample]):
             vars(self)["gather"] = parts.gather
         warn_of_hooks(self, Loader)
         self._attributes = Attributes(self, automatic_workers=num_workers is None)
-        parts.router.engine(self._read_options())  # so that fast=True fails here
+        self._finishing = FinishingOptions(
+            self, device=device, channels_last=channels_last, batch_transform=batch_transform
+        )
+        parts.router.choose(self._read_options())  # so that fast=True fails here
         refuse_in_horovod_state(Loader, _refuse_to_be_copied)
 
     @property
@@ -174,7 +182,7 @@ class Loader(DataLoader[Sample]):
 
     def _read_options(self) -> ReadOptions:
         self._attributes.follow_batch_size(self, self._parts.schedule)
-        return self._attributes.read_options(self)
+        return self._finishing.added_to(self._attributes.read_options(self), self)
 
 
 def _refuse_to_be_copied(loader: Loader[Any]) -> NoReturn:

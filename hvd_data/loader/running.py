@@ -4,6 +4,7 @@ import collections
 import contextlib
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class RunningPass:
         self._parts, self._options = parts, options
         plan, identity = parts.settings.checked_plan(parts.schedule), parts.checkpoints.identity()
         with _outside_inference_mode():
-            self._engine = parts.router.engine(options)
+            self._engine, self._finisher = parts.router.choose(options)
         parts.mixing.check(plan)
         parts.link.follow_elastic_sampler()
         self.state = parts.cursor.start(caller, streaming)
@@ -91,9 +92,9 @@ class RunningPass:
         guessed = iter(()) if foreign else plan.steps(following, 0)
         dataset, ranks = parts.settings.dataset, parts.schedule.world.size
         span, meter = 0 if foreign else _worth_looking_ahead(plan), self.record.stopwatch.meter
-        self._deliveries = Fetching(dataset, span, ranks, self._options.timeout, meter).before(
-            self._engine, _tasks(steps, mark.epoch, *keying), _tasks(guessed, following, *keying)
-        )
+        fetching = Fetching(dataset, span, ranks, self._options.timeout, meter)
+        run = partial(fetching.before, self._engine, upcoming=_tasks(guessed, following, *keying))
+        self._deliveries = self._finisher.after(run, _tasks(steps, mark.epoch, *keying))
         self._is_open = True
 
     def _next_batch(self, caller: Caller) -> Any:

@@ -2,13 +2,13 @@
 
 import multiprocessing
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from torch.utils.data import BatchSampler, DataLoader
 
 from hvd_data.arguments import whole_number
-from hvd_data.engines.contract import ReadOptions
+from hvd_data.engines.contract import DATALOADER_OPTIONS, ReadOptions
 from hvd_data.loader.frameworks import only_seeds
 from hvd_data.loader.sampler_views import SamplerView
 from hvd_data.runtime.resources import cores_per_rank
@@ -85,7 +85,7 @@ class Attributes:
                 _warn_of_change(name, "build a new Loader with it, and call set_epoch() on that")
         self._as_built = now
         self._follow_local_size(loader)
-        options = ReadOptions(*(getattr(loader, field.name) for field in fields(ReadOptions)))
+        options = ReadOptions(*(getattr(loader, name) for name in DATALOADER_OPTIONS))
         if only_seeds(
             options.worker_init_fn
         ):  # as each sample is anyway; it would cost the fast path
