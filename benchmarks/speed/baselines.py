@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image, ImageFilter
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
 from torchvision import transforms as T
-from torchvision.datasets import ImageFolder
+from torchvision import tv_tensors
+from torchvision.datasets import CIFAR10, ImageFolder
+from torchvision.transforms import v2
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH = 64
 MULTI_CROP_BATCH = 16
-PAIR_BATCH = 8
+PAIR_BATCH = CAMERA_BATCH = 8
+CIFAR_BATCH = 128
+REDUCE_TO = 512
 
 
 def stock_loader(dataset: Dataset, batch_size: int, workers: int, **order: Any) -> DataLoader:
@@ -41,6 +45,96 @@ def crop(root: Path, workers: int) -> DataLoader:
 
 def augment(root: Path, workers: int) -> DataLoader:
     return stock_loader(ImageFolder(root, augment_transform()), BATCH, workers)
+
+
+def timm_transform() -> T.Compose:
+    from timm.data import create_transform
+
+    policy = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel"}
+    return create_transform(224, is_training=True, interpolation="bicubic", **policy)
+
+
+def timm(root: Path, workers: int) -> DataLoader:
+    return stock_loader(ImageFolder(root, timm_transform()), BATCH, workers)
+
+
+def mixing() -> v2.Transform:
+    return v2.RandomChoice([v2.MixUp(num_classes=1000), v2.CutMix(num_classes=1000)])
+
+
+def mixup(root: Path, workers: int) -> DataLoader:
+    mix = mixing()
+    options = {"shuffle": True, "collate_fn": lambda samples: mix(*default_collate(samples))}
+    return stock_loader(ImageFolder(root, crop_transform()), BATCH, workers, **options)
+
+
+def table_of(root: Path) -> Any:
+    import pandas as pd
+
+    return pd.read_csv(root / "labels.csv")
+
+
+class OwnDataset(Dataset):
+    def __init__(self, root: Path, transform: Any) -> None:
+        table = table_of(root)
+        self.paths = [str(root / name) for name in table["image"]]
+        self.mask_paths = [str(root / name) for name in table["mask"]]
+        self.labels, self.transform = table["label"].tolist(), transform
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        return self.transform(Image.open(self.paths[index]).convert("RGB")), self.labels[index]
+
+
+def own_dataset(root: Path, workers: int) -> DataLoader:
+    return stock_loader(OwnDataset(root, crop_transform()), BATCH, workers)
+
+
+class WithMasks(OwnDataset):
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        mask = tv_tensors.Mask(np.array(Image.open(self.mask_paths[index])))
+        return self.transform(Image.open(self.paths[index]).convert("RGB"), mask)
+
+
+def segmentation_transform() -> v2.Compose:
+    types = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64}
+    geometry = v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()
+    return v2.Compose(
+        [*geometry, v2.ToImage(), v2.ToDtype(types, scale=True), v2.Normalize(MEAN, STD)]
+    )
+
+
+def segmentation(root: Path, workers: int) -> DataLoader:
+    return stock_loader(WithMasks(root, segmentation_transform()), BATCH, workers)
+
+
+class ScratchCIFAR10(CIFAR10):
+    """torchvision's class, less the checksums of the published files."""
+
+    train_list = [[name, None] for name, _ in CIFAR10.train_list]  # noqa: RUF012
+    test_list = []  # noqa: RUF012
+    meta = {**CIFAR10.meta, "md5": None}  # noqa: RUF012
+
+
+def cifar_dataset(root: Path) -> CIFAR10:
+    _, *flip_and_convert = crop_transform().transforms
+    return ScratchCIFAR10(root, transform=T.Compose([T.RandomCrop(32, 4), *flip_and_convert]))
+
+
+def cifar(root: Path, workers: int) -> DataLoader:
+    return stock_loader(cifar_dataset(root), CIFAR_BATCH, workers)
+
+
+def drafted(path: str) -> Image.Image:
+    image = Image.open(path)
+    image.draft("RGB", (REDUCE_TO, REDUCE_TO))
+    return image.convert("RGB")
+
+
+def drafted_camera(root: Path, workers: int) -> DataLoader:
+    return stock_loader(ImageFolder(root, crop_transform(), loader=drafted), CAMERA_BATCH, workers)
 
 
 def sharded_crop(root: Path, workers: int, rank: int, size: int) -> DataLoader:

@@ -1,13 +1,13 @@
-"""The README's chart, from a run's results: python -m benchmarks.speed.chart RESULTS.json OUT."""
+"""The README's chart, from a run's results."""
 
-import json
-import sys
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from benchmarks.speed.contenders import STOCK
 
 _OURS, _OTHERS, _INK = "#1a66c2", "#b4bcc6", "#24292f"
 _PANELS = {
@@ -18,12 +18,12 @@ Bar = tuple[str, float, str]
 
 
 def draw(results: dict[str, Any], path: Path) -> None:
-    rows = [row for row in results["rows"] if "ratio" in row]
+    rows = [row for row in results["rows"] if _over_stock(row)]
     panels = {_PANELS[row["name"]]: _against_peers(row) for row in rows if row["name"] in _PANELS}
     others = [row for row in rows if row["name"] not in _PANELS]
     if others:
         panels["Other work, through hvd_data"] = [
-            (row["work"].replace("`", ""), row["ratio"], _OURS) for row in others
+            (row["work"].replace("`", ""), _over_stock(row), _OURS) for row in others
         ]
     if not panels:
         raise SystemExit(f"no row was measured, so {path} was not drawn")
@@ -45,9 +45,15 @@ def draw(results: dict[str, Any], path: Path) -> None:
         figure.savefig(path, dpi=130, metadata={"Date": None, "Creator": None})
 
 
+def _over_stock(row: dict[str, Any]) -> float | None:
+    return next((one.get("ratio") for one in row["against"] if one["label"] == STOCK), None)
+
+
 def _against_peers(row: dict[str, Any]) -> list[Bar]:
-    peers = [(peer["label"], peer["ratio"], _OTHERS) for peer in row["peers"] if "ratio" in peer]
-    bars = [("hvd_data", row["ratio"], _OURS), ("Stock DataLoader", 1.0, _OTHERS), *peers]
+    ours = _over_stock(row)
+    peers = [one for one in row["against"] if "ratio" in one and one["caveat"] is not None]
+    bars = [("hvd_data", ours, _OURS), ("Stock DataLoader", 1.0, _OTHERS)]
+    bars += [(peer["label"], ours / peer["ratio"], _OTHERS) for peer in peers]
     return sorted(bars, key=lambda bar: -bar[1])
 
 
@@ -59,7 +65,3 @@ def _panel(axes: Axes, title: str, bars: list[Bar]) -> None:
     axes.set_title(title, loc="left", fontsize=9.5, fontweight="bold")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-
-
-if __name__ == "__main__":
-    draw(json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[2]))

@@ -1,5 +1,6 @@
-"""One race: a baseline at each worker count, our rows that share it, and their peers."""
+"""One race: starting its loaders, timing them in turns, and their CPU time."""
 
+import math
 import os
 import signal
 import sys
@@ -7,25 +8,20 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks.speed import baselines, ours, peers
 from benchmarks.speed.corpus import Trees, default_corpus
-from benchmarks.speed.ranks import launch_command
-from benchmarks.speed.rows import PEERS, Row
-from hvd_data.cli.bench import runner
-from hvd_data.cli.bench.race import Lane, LaneError, race, worker_counts
+from benchmarks.speed.lane import run
+from benchmarks.speed.ranks import YIELDING
+from hvd_data.cli.bench.race import Lane, LaneError, race
 from hvd_data.cli.output import note
 from hvd_data.runtime.resources import usable_cores
 
-STOCK = "stock"
-RANKS = 2
-_CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,7 @@ class Entrant:
     main: Callable[[Path], object]
     workers: int | None = None
     ranks: int = 1
+    before_turn: Callable[[], object] | None = None  # outside the clock
 
 
 @dataclass
@@ -42,76 +39,60 @@ class Timing:
     workers: int | None
     rate: float = 0.0
     cpu_ms: float = 0.0  # for one image, over all the loader's processes
+    serial_us: float = 0.0  # for one image, on the loop's own thread
     failure: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        name = self.name + ("" if self.workers is None else f" ({self.workers})")
+        figures = f"{self.rate:8.0f} images/s, each {self.cpu_ms:7.3f} CPU ms"
+        serial = f"{self.serial_us:6.1f} µs serial"
+        path = self.notes.get("path", "").partition(",")[0]
+        return f"{name:40} {self.failure or f'{figures}, {serial}  {path}'}"
 
 
 @contextmanager
 def arena() -> Iterator[Trees]:
-    """Scratch trees of the photographs. They and the loaders go at the end, also on SIGTERM."""
+    """Scratch trees of the corpus. They and the loaders go at the end, also on SIGTERM."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     # With a GPU in sight the recipes would pin memory, which the baselines do not.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    for setting in (YIELDING, "HOROVOD_CYCLE_TIME"):
+        os.environ.pop(setting, None)
     for module in ("hvd_data.loader", "hvd_data.recipes"):
         import_module(module)  # Once here, not in every fork.
     with tempfile.TemporaryDirectory(prefix="hvd-data-bench-") as scratch:
-        trees = Trees(Path(scratch))
-        trees.add_photos(default_corpus(), usable_cores())
-        yield trees
+        yield Trees(Path(scratch), default_corpus(), usable_cores())
 
 
 def forked(build: Callable[..., Any], *arguments: object) -> Callable[[Path], None]:
-    def main(folder: Path) -> None:
-        built = build(*arguments)
-        runner.run(built if isinstance(built, runner.Feed) else runner.Feed(built), folder)
-
-    return main
+    return lambda folder: run(build(*arguments), folder)
 
 
 def executed(*command: object, **variables: str) -> Callable[[Path], None]:
     def main(folder: Path) -> None:
-        os.chdir(_CHECKOUT)
+        os.chdir(CHECKOUT)
         words = [str(word) for word in (*command, folder)]
         os.execve(words[0], words, {**os.environ, **variables})
 
     return main
 
 
-def entrants(rows: Sequence[Row], trees: Trees) -> Iterator[Entrant]:
-    """The baseline that `rows` share, and ours for each."""
-    cores = usable_cores()
-    if rows[0].name == "horovod":
-        launch = partial(executed, *launch_command(RANKS, "benchmarks.speed.ranks"))
-        for workers in sorted({0, *worker_counts(max(cores // RANKS, 1))}):
-            if workers or cores <= RANKS:
-                yield Entrant(STOCK, launch(STOCK, trees.photos, workers), workers, RANKS)
-        yield Entrant("horovod", launch("ours", trees.photos, 0), ranks=RANKS)
-        return
-    root = trees.pairs if rows[0].baseline == "pairs" else trees.photos
-    for workers in worker_counts(cores):
-        yield Entrant(STOCK, forked(getattr(baselines, rows[0].baseline), root, workers), workers)
-    for row in rows:
-        yield Entrant(row.name, forked(getattr(ours, row.ours), root))
+class _Lane(Lane):
+    def __init__(self, entrant: Entrant) -> None:
+        self._prepare = entrant.before_turn or (lambda: None)
+        self._prepare()
+        super().__init__(entrant.main, entrant.ranks)
 
-
-def peer_entrants(rows: Sequence[Row], trees: Trees, python: Path | None) -> Iterator[Entrant]:
-    """The peers of `rows`: those that `python` runs, and torchvision's."""
-    cores = usable_cores()
-    for peer in (peer for peer in PEERS if peer.row in {row.name for row in rows}):
-        root = trees.distinct_photos if peer.converts else trees.photos
-        if peer.name == "torchvision_v2":
-            for workers in worker_counts(cores):
-                yield Entrant(peer.name, forked(peers.torchvision_v2, root, workers), workers)
-        elif python is not None:
-            for workers in (cores, 2 * cores) if peer.tunable else (cores,):
-                main = executed(python, "-m", peers.__name__, peer.name, root, workers)
-                yield Entrant(peer.name, main, workers)
+    def take_turn(self, seconds: float) -> None:
+        self._prepare()
+        super().take_turn(seconds)
 
 
 def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
     """Race the entrants. One that fails is reported, with its output, and the rest go on."""
     timings: dict[Lane, Timing] = {}
-    cpu_at_start: dict[Lane, float] = {}  # of the lanes still in the race
+    cpu_at_start: dict[Lane, tuple[float, float]] = {}  # of the lanes still in the race
 
     def retire(error: LaneError) -> None:
         print(error.lane.log(), file=sys.stderr)
@@ -121,7 +102,7 @@ def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
 
     with ExitStack() as stack:
         for entrant in field:
-            lane = stack.enter_context(closing(Lane(entrant.main, entrant.ranks)))
+            lane = stack.enter_context(closing(_Lane(entrant)))
             timings[lane] = Timing(entrant.name, entrant.workers)
             try:
                 lane.warm_up()
@@ -135,16 +116,22 @@ def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
                 break
             except LaneError as error:
                 retire(error)
-        for lane, before in cpu_at_start.items():
+        for lane, (total_before, serial_before) in cpu_at_start.items():
             timing = timings[lane]
             if lane.rate <= 0:
                 timing.failure = "too few batches came; give it more --seconds"
                 continue
             timing.rate, timing.notes = lane.rate, lane.notes[0]
-            timing.cpu_ms = 1000 * (_cpu_seconds(lane.pid) - before) / (lane.rate * lane.seconds)
+            (total, serial), images = _cpu_seconds(lane.pid), lane.rate * lane.seconds
+            timing.cpu_ms = 1e3 * (total - total_before) / images
+            timing.serial_us = 1e6 * (serial - serial_before) / images
     return list(timings.values())
 
 
-def _cpu_seconds(pid: int) -> float:
+def _cpu_seconds(pid: int) -> tuple[float, float]:
+    """Of the process with its descendants, and of its first thread."""
     parent = psutil.Process(pid)
-    return sum(sum(process.cpu_times()[:4]) for process in (parent, *parent.children(True)))
+    total = sum(sum(process.cpu_times()[:4]) for process in (parent, *parent.children(True)))
+    # In nanoseconds. psutil's ticks of 10 ms are too coarse for this thread.
+    counters = Path(f"/proc/{pid}/task/{pid}/schedstat")
+    return total, int(counters.read_text().split()[0]) / 1e9 if counters.exists() else math.nan

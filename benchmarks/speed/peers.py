@@ -1,10 +1,9 @@
 """The first row's work through other loaders, each set up as its own docs advise.
 
-Run as a module, in the peers' environment, it is one timed process. Each peer is imported where it
-is used, so that one that is missing costs only its own line, and Grain's workers start light.
+Each peer is imported where it is used, so that one that is missing costs only its own line, and
+Grain's workers start light.
 """
 
-import sys
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hvd_data.cli.bench.runner import Feed, run
+from hvd_data.cli.bench.runner import Feed
 
 # As in baselines.py, which would bring torch into every process.
 BATCH = 64
@@ -189,8 +188,3 @@ def grain(root: Path, workers: int) -> Feed:
         .mp_prefetch(grain.MultiprocessingOptions(num_workers=workers))
     )
     return Feed(dataset, warm_up_images=2 * workers * BATCH)
-
-
-if __name__ == "__main__":
-    peer, root, workers, folder = sys.argv[1:]
-    run(globals()[peer](Path(root), int(workers)), Path(folder))

@@ -1,35 +1,33 @@
-"""What Horovod's idle polling takes from the loader, and what each cure costs an allreduce.
+"""What Horovod's idle polling takes from the loader, with hvd_data's setting and with others.
 
 example: python -m benchmarks.speed.polling --ranks 2
 """
 
 import argparse
 import statistics
-import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
+import hvd_data
 from benchmarks.speed import ours, report
 from benchmarks.speed.contest import Entrant, Timing, arena, contest, executed, forked
-from benchmarks.speed.ranks import horovodrun, launch_command
-from hvd_data.cli.bench.runner import Feed, run
+from benchmarks.speed.ranks import YIELDING
+from benchmarks.speed.starting import horovodrun, launch_command
+from hvd_data.cli.bench.runner import Feed
 
 ALONE = "One process, no Horovod"
 SETTINGS = (
     "--mpi",
-    "--mpi --cycle-time-ms 5",
-    "--mpi --cycle-time-ms 20",
-    "OMPI_MCA_mpi_yield_when_idle=1 --mpi",
+    f"{YIELDING}=0 --mpi",
+    f"{YIELDING}=0 --mpi --cycle-time-ms 20",
     "--gloo",
-    "--gloo --cycle-time-ms 5",
-    "--gloo --cycle-time-ms 20",
 )
 _IDLE_SECONDS = 2
 _ALLREDUCES = 30
 
 
-def as_rank(root: str, folder: str) -> None:
+def as_rank(root: Path) -> Feed:
     import horovod.torch as hvd
     import torch
 
@@ -42,23 +40,23 @@ def as_rank(root: str, folder: str) -> None:
             times.append(1000 * (time.perf_counter() - began))
         return statistics.median(times)
 
-    hvd.init()
+    hvd_data.init()
     notes = {"quiet_ms": allreduce_ms(range(_ALLREDUCES))}
     began = time.process_time()
     time.sleep(_IDLE_SECONDS)
     # Ranks differ: the one that wakes first spins until the last does.
     idle = torch.tensor([(time.process_time() - began) / _IDLE_SECONDS])
     notes["idle_cores"] = hvd.allreduce(idle, name="idle").item()
-    loader = ours.crop_loader(Path(root))
+    loader = ours.crop_loader(root)
     notes["busy_ms"] = allreduce_ms(loader)
-    run(Feed(loader, notes=lambda: notes), Path(folder), hvd.rank())
+    return Feed(loader, notes=notes.copy)
 
 
 def entrant(setting: str, ranks: int, root: Path) -> Entrant:
     variables = dict(word.split("=") for word in setting.split() if "=" in word)
     options = [word for word in setting.split() if "=" not in word]
-    command = launch_command(ranks, "benchmarks.speed.polling", options)
-    return Entrant(f"`{setting}`", executed(*command, "rank", root, **variables), ranks=ranks)
+    command = *launch_command(ranks, options), "polling.as_rank", root
+    return Entrant(f"`{setting}`", executed(*command, **variables), ranks=ranks)
 
 
 def cells(timing: Timing, alone: Timing) -> list[str]:
@@ -75,6 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed.polling", description=__doc__)
     parser.add_argument("--ranks", type=int, default=2, help="(default: 2)")
     parser.add_argument("--seconds", type=float, default=5, help="for each setting (default: 5)")
+    parser.add_argument("--page", type=Path, metavar="FILE", help="put the table into this page")
     arguments = parser.parse_args()
     if not horovodrun():
         parser.error("Horovod is not installed; run hvd-data install-horovod")
@@ -82,14 +81,14 @@ def main() -> None:
         field = [Entrant(ALONE, forked(ours.crop, trees.photos))]
         field += [entrant(setting, arguments.ranks, trees.photos) for setting in SETTINGS]
         timings = contest(field, arguments.seconds)
-    print(f"Measured with {arguments.ranks} ranks on {report.machine()}.\n")
     columns = ("Launch", "Images/s", "Of one process", "Cores an idle rank burns")
     columns += ("Allreduce, ms", "The same while loading")
-    print(report.table(columns, [cells(timing, timings[0]) for timing in timings]))
+    table = report.table(columns, [cells(timing, timings[0]) for timing in timings])
+    text = f"Measured with {arguments.ranks} ranks on {report.machine()}.\n\n{table}"
+    print(text)
+    if arguments.page:
+        report.replace_section(arguments.page, "make bench-polling", text)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["rank"]:
-        as_rank(*sys.argv[2:])
-    else:
-        main()
+    main()

@@ -1,41 +1,25 @@
-"""The first row under horovodrun. Run as a module, it is one timed rank."""
+"""The first row's work as one rank under horovodrun."""
 
 import os
-import shutil
-import sys
-from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from hvd_data.cli.bench.runner import Feed, run
+import hvd_data
+from benchmarks.speed import baselines
+from benchmarks.speed.ours import crop
+from hvd_data.cli.bench.runner import Feed
+
+YIELDING = "OMPI_MCA_mpi_yield_when_idle"
 
 
-def horovodrun() -> str | None:
-    beside_python = shutil.which("horovodrun", path=Path(sys.executable).parent)
-    return find_spec("horovod") and (beside_python or shutil.which("horovodrun"))
+def ours(root: Path) -> Feed:
+    hvd_data.init()
+    return crop(root)
 
 
-def launch_command(ranks: int, module: str, options: Sequence[str] = ()) -> list[str]:
-    return [horovodrun(), "-np", str(ranks), *options, sys.executable, "-m", module]
-
-
-def main(side: str, root: str, workers: str, folder: str) -> None:
+def stock(root: Path, workers: int) -> Feed:
     import horovod.torch as hvd
 
-    from benchmarks.speed import baselines, ours
-
-    # Both sides start Horovod alike, so both pay for the same polling.
+    # What `hvd_data.init()` sets for the other side, so that the ratio is the loaders' alone.
+    os.environ[YIELDING] = "1"
     hvd.init()
-    if side == "ours":
-        feed = ours.crop(Path(root))
-    else:
-        feed = Feed(baselines.sharded_crop(Path(root), int(workers), hvd.rank(), hvd.size()))
-    controller = "MPI" if hvd.mpi_enabled() else "Gloo"
-    cycle = os.environ.get("HOROVOD_CYCLE_TIME", "1")
-    notes = feed.notes
-    feed.notes = lambda: {**notes(), "launch": f"{controller}, cycle {cycle} ms"}
-    run(feed, Path(folder), hvd.rank())
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return Feed(baselines.sharded_crop(root, workers, hvd.rank(), hvd.size()))

@@ -1,18 +1,15 @@
-"""From timings to verdicts, and from verdicts to the Markdown of docs/speed.md."""
+"""From verdicts to the Markdown of docs/speed.md."""
 
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from benchmarks.speed.contest import STOCK, Timing
-from benchmarks.speed.rows import PEERS, Row
+from benchmarks.speed.verdicts import Result
 from hvd_data.runtime.resources import usable_cores
 
-Result = dict[str, Any]
+_COMPARISON = ("Its images/s (workers)", "Ratio", "Target", "Verdict")
 
 
 def machine() -> str:
@@ -25,72 +22,43 @@ def machine() -> str:
     )
 
 
-def skipped(row: Row, reason: str) -> Result:
-    return {"name": row.name, "work": row.work, "target": row.target, "skipped": reason}
-
-
-def judge(row: Row, timings: Sequence[Timing]) -> Result:
-    """Compare the row's loader and its peers, each at its best, with the best baseline."""
-
-    def best(name: str) -> Timing | None:
-        own = [timing for timing in timings if timing.name == name]
-        return max(own, key=lambda timing: timing.rate, default=None)
-
-    stock, ours = best(STOCK), best(row.name)
-    if stock is None:
-        return skipped(row, "not compared")
-    if stock.failure or ours.failure:
-        return skipped(row, f"failed: {stock.failure or ours.failure}")
-    if ours.notes["output"] != stock.notes["output"]:
-        return skipped(row, f"failed: gave {ours.notes['output']}, not {stock.notes['output']}")
-    peers = []
-    for peer in (peer for peer in PEERS if peer.row == row.name):
-        entry = {"label": peer.label, "caveat": peer.caveat}
-        timing = best(peer.name)
-        if timing is None or timing.failure:
-            peers.append({**entry, "skipped": f"failed: {timing.failure}" if timing else "not run"})
-        else:
-            peers.append({**entry, **asdict(timing), "ratio": timing.rate / stock.rate})
-    ratio = ours.rate / stock.rate
-    ahead = all(ratio > peer.get("ratio", 0) for peer in peers)
-    return {
-        "name": row.name,
-        "work": row.work,
-        "target": row.target,
-        "ratio": ratio,
-        "met": ratio >= row.target and ahead,
-        "stock": asdict(stock),
-        "stock_failed_with": [
-            each.workers for each in timings if each.name == STOCK and each.failure
-        ],
-        "ours": asdict(ours),
-        "peers": peers,
-    }
-
-
 def markdown(results: Result) -> str:
-    rows, memory = results["rows"], results["memory"]
-    peers = [_peer_cells(row, peer) for row in rows for peer in row.get("peers", ())]
+    rows = results["rows"]
+    main, peers = [], []
+    for row in rows:
+        lead = [row["work"], _rate(row["ours"])]
+        for other in row["against"]:
+            cells = [other["label"], *_comparison_cells(other)]
+            if other["caveat"] is None:
+                main.append([*lead, *cells])
+                lead = ["", ""]
+            else:
+                peers.append([f"`{row['name']}`", *cells, other["caveat"]])
+    serial = [row for row in rows if row["shows_serial_time"] and "rate" in row["ours"]]
     parts = [
-        f"Measured on {results['machine']}; {results['seconds']:g} s for each loader.",
+        f"Measured on {results['machine']}; at least {results['seconds']:g} s for each loader.",
+        table(("Work", "hvd_data, images/s", "Against", *_COMPARISON), main),
+        table(("Row", "Peer", *_COMPARISON, "How its work differs"), peers),
         table(
-            (
-                "Work",
-                "Stock, images/s (workers)",
-                "hvd_data, images/s",
-                "Ratio",
-                "Target",
-                "Verdict",
-            ),
-            [_row_cells(row) for row in rows],
+            ("Row", "CPU an image, µs", "Of that, serial", "Bound on any cores, images/s"),
+            [_serial_cells(row) for row in serial],
         ),
-        table(("Peer", "Row", "Images/s (workers)", "Ratio", "How its work differs"), peers),
         table(
             ("Memory", "Before, MB", "After, MB", "Growth", "Limit", "Verdict"),
-            [_memory_cells(check) for check in memory],
+            [_memory_cells(check) for check in results["memory"]],
         ),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def replace_section(page: Path, name: str, text: str) -> None:
+    """Put `text` between the page's two comments of that name."""
+    begin, end = f"<!-- begin {name} -->\n", f"<!-- end {name} -->"
+    before, _, rest = page.read_text().partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise SystemExit(f"{page} has no place for the figures; add {begin.strip()} and {end}")
+    page.write_text(f"{before}{begin}{text}\n{end}{after}")
 
 
 def table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -103,6 +71,8 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _rate(timing: Result) -> str:
+    if "rate" not in timing:
+        return ""
     workers = "" if timing["workers"] is None else f" ({timing['workers']})"
     return f"{timing['rate']:,.0f}{workers}"
 
@@ -111,24 +81,20 @@ def _verdict(met: bool) -> str:
     return "met" if met else "missed"
 
 
-def _row_cells(row: Result) -> list[str]:
-    target = f"{row['target']:g}x"
-    if "skipped" in row:
-        return [row["work"], "", "", "", target, row["skipped"]]
-    verdict = _verdict(row["met"])
-    if not row["met"] and row["ratio"] >= row["target"]:
-        verdict += ": a peer is ahead"
-    if row["stock_failed_with"]:
-        verdict += f"; stock failed with {', '.join(map(str, row['stock_failed_with']))} workers"
-    launch = row["ours"]["notes"].get("launch")
-    work = f"{row['work']} ({launch})" if launch else row["work"]
-    return [work, _rate(row["stock"]), _rate(row["ours"]), f"{row['ratio']:.2f}x", target, verdict]
+def _comparison_cells(other: Result) -> list[str]:
+    target = other["target"]
+    shown = "" if target is None else f"{target:g}x"
+    if "problem" in other:
+        return [_rate(other), "", shown, other["problem"]]
+    remarks = [] if target is None else [_verdict(other["ratio"] >= target)]
+    if other["failed_with"]:
+        remarks.append(f"it failed with {', '.join(map(str, other['failed_with']))} workers")
+    return [_rate(other), f"{other['ratio']:.2f}x", shown, "; ".join(remarks)]
 
 
-def _peer_cells(row: Result, peer: Result) -> list[str]:
-    if "skipped" in peer:
-        return [peer["label"], row["name"], peer["skipped"], "", peer["caveat"]]
-    return [peer["label"], row["name"], _rate(peer), f"{peer['ratio']:.2f}x", peer["caveat"]]
+def _serial_cells(row: Result) -> list[str]:
+    total, serial = 1000 * row["ours"]["cpu_ms"], row["ours"]["serial_us"]
+    return [f"`{row['name']}`", f"{total:,.1f}", f"{serial:.1f}", f"{round(1e6 / serial, -3):,.0f}"]
 
 
 def _memory_cells(check: Result) -> list[str]:

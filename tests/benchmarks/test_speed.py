@@ -1,37 +1,84 @@
-"""The harness's verdicts, on made-up timings, and its baselines' output."""
+"""The harness's verdicts, on made-up timings, and its loaders' output."""
 
+import json
+import subprocess
+import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.speed import baselines, report
-from benchmarks.speed.contest import STOCK, Entrant, Timing, contest, forked
-from benchmarks.speed.rows import ROWS
+from benchmarks.speed import baselines, lane, publish, report, starting
+from benchmarks.speed.contenders import Contender, stock
+from benchmarks.speed.contest import CHECKOUT, Entrant, Timing, contest, forked
+from benchmarks.speed.rows import ROWS, Row
+from benchmarks.speed.verdicts import has_failed, judge
+from hvd_data.cli.bench.runner import Feed
+from tests.benchmarks.small_trees import small_trees
 from tests.cli.trees import write_images
 
-JPEG = ROWS[0]
+OURS, STOCK = Contender("ours"), stock("crop")
+RELEASE = replace(OURS, label="the release", start="release")
+PEER = Contender("peer", label="Peer", caveat="no labels")
+ROW = Row("jpeg", "Work", OURS, {STOCK: 3.2, RELEASE: None, PEER: 1}, shows_serial_time=True)
 
 
-def timing(name, rate, workers=None, output="float32[64, 3, 224, 224]"):
-    return Timing(name, workers, rate, notes={"output": [output]})
+def timing(contender, rate, workers=None, output="float32[64, 3, 224, 224]"):
+    return Timing(contender.name, workers, rate, 0.5, 8, notes={"output": [output]})
 
 
-def line(*timings):
-    stock = [timing(STOCK, 90, 2), timing(STOCK, 100, 3)]
-    results = {"machine": "", "seconds": 1, "memory": []}
-    text = report.markdown({**results, "rows": [report.judge(JPEG, [*stock, *timings])]})
-    return [cell.strip() for cell in text.splitlines()[4].split("|")[2:-1]]
+def results_of(*timings, absent=(), row=ROW):
+    timings = [timing(STOCK, 90, 2), timing(STOCK, 100, 3), *timings]
+    rows = [judge(row, timings, dict(absent))]
+    return {"machine": "here", "seconds": 1, "memory": [], "rows": rows}
 
 
-def test_the_ratio_is_to_the_best_baseline():
-    assert line(timing("jpeg", 330)) == ["100 (3)", "330", "3.30x", "3.2x", "met"]
-    assert line(timing("jpeg", 310))[-1] == "missed"
+def cells(text, marker):
+    """Those that follow the marker in its line."""
+    (line,) = (line for line in text.splitlines() if f"| {marker} " in line and "Row" not in line)
+    found = [cell.strip() for cell in line.split("|")[1:-1]]
+    return found[found.index(marker) + 1 :]
+
+
+def against(contender, *timings, **options):
+    return cells(report.markdown(results_of(*timings, **options)), contender.label)
+
+
+def test_the_ratio_is_to_a_contenders_best():
+    assert against(STOCK, timing(OURS, 330)) == ["100 (3)", "3.30x", "3.2x", "met"]
+    assert against(STOCK, timing(OURS, 310))[-1] == "missed"
+    peers = timing(PEER, 200, 2), timing(PEER, 340, 4, output="other")
+    expected = ["340 (4)", "0.97x", "1x", "missed", "no labels"]
+    assert against(PEER, timing(OURS, 330), *peers) == expected
+
+
+def test_a_comparison_without_a_target_gets_no_verdict():
+    assert against(RELEASE, timing(OURS, 330), timing(RELEASE, 300)) == ["300", "1.10x", "", ""]
 
 
 def test_a_baseline_that_might_have_been_the_best_is_not_passed_over():
-    verdict = line(timing("jpeg", 330), Timing(STOCK, 4, failure="killed"))[-1]
-    assert verdict == "met; stock failed with 4 workers"
+    verdict = against(STOCK, timing(OURS, 330), Timing(STOCK.name, 4, failure="killed"))[-1]
+    assert verdict == "met; it failed with 4 workers"
+
+
+def test_an_absent_contender_costs_only_its_own_line():
+    results = results_of(timing(OURS, 330), absent={RELEASE: "no history"})
+    assert cells(report.markdown(results), RELEASE.label)[-1] == "skipped: no history"
+    assert cells(report.markdown(results), STOCK.label)[-1] == "met"
+    assert not has_failed(results["rows"][0])
+
+
+def test_other_output_than_the_baselines_gets_no_ratio():
+    results = results_of(timing(OURS, 900, output="uint8[64, 3, 224, 224]"))
+    _, ratio, _, verdict = cells(report.markdown(results), STOCK.label)
+    assert (ratio, verdict[:6]) == ("", "failed")
+    assert has_failed(results["rows"][0])
+
+
+def test_the_serial_time_bounds_the_rate():
+    last = report.markdown(results_of(timing(OURS, 330))).splitlines()[-1]
+    assert cells(last, "`jpeg`") == ["500.0", "8.0", "125,000"]
 
 
 def test_a_contest_goes_on_without_those_that_fail():
@@ -40,20 +87,63 @@ def test_a_contest_goes_on_without_those_that_fail():
             time.sleep(0.01)
             yield np.zeros((2, 3, 1, 1))
 
-    counts = {"never starts": 0, "lasts": 10**6}
-    field = [Entrant(name, forked(batches, count)) for name, count in counts.items()]
-    found = [(each.rate > 0, each.failure) for each in contest(field, 0.5)]
+    counts, turns = {"never starts": 0, "lasts": 10**6}, []
+    field = [
+        Entrant(name, forked(batches, count), before_turn=lambda name=name: turns.append(name))
+        for name, count in counts.items()
+    ]
+    found = [(each.rate > 0, each.failure) for each in contest(field, 1)]
     assert found == [(False, "ValueError: an epoch gave no batch"), (True, None)]
+    assert turns[:4] == ["never starts", *["lasts"] * 3]  # before its start, and two turns
 
 
-def test_a_peer_at_its_best_can_spoil_a_target():
-    peers = timing("dali", 200, 2), timing("dali", 340, 4)
-    assert line(timing("jpeg", 330), *peers)[-1] == "missed: a peer is ahead"
+def test_a_later_run_replaces_its_rows_in_the_manual(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    first, cached = results_of(timing(OURS, 310)), replace(ROW, name="cached", work="Cached")
+    first["rows"] += results_of(timing(OURS, 1500), row=cached)["rows"]
+    for name, results in ("1", first), ("2", results_of(timing(OURS, 330), timing(PEER, 165))):
+        (tmp_path / name).write_text(json.dumps(results))
+    page = tmp_path / "speed.md"
+    page.write_text("Above\n<!-- begin make bench -->\nstale\n<!-- end make bench -->\nBelow\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["publish", "1", "2", "--docs", "."])
+    publish.main()
+    text = page.read_text()
+    assert (cells(text, "Work")[0], cells(text, "Cached")[0]) == ("330", "1,500")
+    assert text.startswith("Above\n<!-- begin make bench -->\nMeasured on here")
+    assert text.endswith("|\n<!-- end make bench -->\nBelow\n")
+    assert all(f">{bar}<" in page.with_suffix(".svg").read_text() for bar in ("3.3x", "1.65x"))
+    with pytest.raises(SystemExit, match="different machines"):
+        publish.merged([first, {**first, "machine": "there"}])
 
 
-def test_other_output_than_the_baselines_gets_no_ratio():
-    *_, ratio, _, verdict = line(timing("jpeg", 900, output="uint8[64, 3, 224, 224]"))
-    assert (ratio, verdict[:6]) == ("", "failed")
+def test_without_history_the_release_is_skipped_with_a_reason(tmp_path, monkeypatch):
+    command = ["make", "-f", CHECKOUT / "make/bench.mk", "-o", "packages", "bench-release"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "git's whole history" in done.stderr
+    monkeypatch.setattr(starting, "RELEASE", tmp_path / "build/release")
+    (tmp_path / "photos").mkdir()
+    assert "make bench-release" in starting.obstacle(RELEASE, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def trees(tmp_path_factory):
+    return small_trees(tmp_path_factory.mktemp("trees"))
+
+
+@pytest.mark.parametrize(
+    "row", [row for row in ROWS if row.ours.files in ("annotated", "cifar")], ids=lambda r: r.name
+)
+def test_a_rows_loaders_give_batches_of_one_kind(row, trees):
+    kinds = set()
+    for contender in (row.ours, *row.targets):
+        if reason := starting.obstacle(contender, trees.corpus):
+            pytest.skip(reason)
+        workers = contender.workers(1)[0] and 0
+        built = lane.built(contender.build, getattr(trees, contender.files), workers)
+        batch = next(iter(built.batches if isinstance(built, Feed) else built))
+        kinds.add(tuple((part.dtype, part.shape) for part in batch))
+    assert len(kinds) == 1
 
 
 def test_the_pair_baseline_does_the_whole_work(tmp_path):
