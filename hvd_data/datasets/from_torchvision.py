@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 import torchvision
 from torch.utils.data import default_collate
 from torchvision.datasets import CIFAR10, DatasetFolder, folder
@@ -42,14 +43,16 @@ def _is_pillow(loader: Any) -> bool:
 
 class _Labelled(Ingredients):
     @abstractmethod
-    def _target(self, index: int) -> Any: ...
+    def _targets(self, indices: list[int]) -> list[Any]: ...
 
     def fields(self, index: int) -> tuple[Any, ...]:
-        target, change = self._target(index), self.dataset.target_transform
+        (target,), change = self._targets([index]), self.dataset.target_transform
         return (target if change is None else change(target),)
 
     def columns(self, indices: Indices) -> list[Any] | None:
-        targets: Any = tuple(map(self._target, indices.tolist()))  # as `default_collate` has them
+        targets: Any = tuple(self._targets(indices.tolist()))  # as `default_collate` has them
+        if set(map(type, targets)) == {int}:  # which NumPy takes in far faster than torch
+            return [torch.from_numpy(np.array(targets, np.int64))]
         return [default_collate(targets)]
 
 
@@ -58,8 +61,9 @@ class _Folder(_Labelled):
     def sources(self) -> Sequence[Images]:
         return [_FolderImages(self.dataset)]
 
-    def _target(self, index: int) -> Any:
-        return self.dataset.samples[index][1]
+    def _targets(self, indices: list[int]) -> list[Any]:
+        samples = self.dataset.samples
+        return [samples[index][1] for index in indices]
 
 
 class _Cifar(_Labelled):
@@ -67,8 +71,9 @@ class _Cifar(_Labelled):
     def sources(self) -> Sequence[Images]:
         return [ArrayImages(self.dataset.data)]
 
-    def _target(self, index: int) -> Any:
-        return self.dataset.targets[index]
+    def _targets(self, indices: list[int]) -> list[Any]:
+        targets = self.dataset.targets
+        return [targets[index] for index in indices]
 
 
 @dataclass(eq=False)

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from hvd_data.native import core
 
 _WORDS = 624
-# The start of torch's state. Checkpoints hold it, so it does not change; a test pins it.
-_TORCH_STATE = np.dtype(
-    [("seed", "u8"), ("left", "i4"), ("seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS)]
-)
+# Where torch's state has them, in words of 8 bytes. Checkpoints hold such states, so this does not
+# change; a test pins it. The lower half of `_LEFT` counts the words left, plus one.
+_LEFT, _NEXT, _FIRST_WORD = 1, 2, 3
+_LOWER_HALF = (1 << 32) - 1
 
 
 @functools.cache
@@ -45,14 +44,15 @@ class GeneratorStates:
             if numpy_state["bit_generator"] != "MT19937":
                 return False
             words[1], positions[1] = numpy_state["state"]["key"], numpy_state["state"]["pos"]
-        twister = _twister_in(torch.default_generator.get_state())
-        words[2], positions[2] = twister["words"][0], _WORDS + 1 - twister["left"][0]
-        self._taken = self.array.copy()
+        twister = torch.default_generator.get_state().numpy().view(np.uint64)
+        words[2] = twister[_FIRST_WORD : _FIRST_WORD + _WORDS]
+        positions[2] = _WORDS + 1 - (twister.item(_LEFT) & _LOWER_HALF)
+        self._taken = self.array.tobytes()
         return True
 
     def undo(self) -> None:
         """Set the global generators back to what `take` found."""
-        self.array[:] = self._taken
+        self.array[:] = np.frombuffer(self._taken, self.array.dtype)
         self.give()
 
     def give(self, slot: int = 0) -> None:
@@ -65,11 +65,9 @@ class GeneratorStates:
             numpy_state: Any = np.random.get_state(legacy=False)
             np.random.set_state({**numpy_state, "state": {"key": words[1], "pos": positions[1]}})
         state = torch.default_generator.get_state()
-        twister, left = _twister_in(state), _WORDS + 1 - positions[2]
-        if twister["left"][0] != left or twister["words"][0, 0] != words[2, 0]:
-            twister["words"], twister["left"], twister["next"] = words[2], left, positions[2]
+        twister = state.numpy().view(np.uint64)
+        left = twister.item(_LEFT) & ~_LOWER_HALF | _WORDS + 1 - positions[2]
+        if twister.item(_LEFT) != left or twister.item(_FIRST_WORD) != words.item(2, 0):
+            twister[_FIRST_WORD : _FIRST_WORD + _WORDS] = words[2]
+            twister[_LEFT], twister[_NEXT] = left, positions[2]
             torch.default_generator.set_state(state)
-
-
-def _twister_in(state: torch.Tensor) -> NDArray[Any]:
-    return state.numpy()[: _TORCH_STATE.itemsize].view(_TORCH_STATE)

@@ -29,8 +29,6 @@ class BatchMemory:
         self._spare: list[mmap.mmap] = []
         self._returned: collections.deque[mmap.mmap] = collections.deque()  # by any thread
 
-    # A batch begun during an evaluation may be delivered to a training pass.
-    @torch.inference_mode(False)
     def tensor(self, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize
         if self._pinned or size < _SMALLEST_BLOCK:

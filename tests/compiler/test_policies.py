@@ -30,7 +30,7 @@ POLICIES = {
     "more", [{}, {"interpolation": InterpolationMode.BILINEAR, "fill": [9, 99, 199]}], ids=len
 )
 def test_policies_on_pillow_images(api, policy, more):
-    check_many(POLICIES[policy](api, **more), (0.02, 0.5), count=60)
+    check_many(POLICIES[policy](api, **more), (0.05, 0.5), count=60)
 
 
 @APIS

@@ -1,5 +1,6 @@
 #include "ops/geometry.h"
 
+#include "codecs/bytes.h"
 #include "cpu.h"
 
 namespace hvd {
@@ -12,6 +13,11 @@ void split(const uint8_t* pixels, const Planes& to, int y) {
       [pixels, red = to.row(0, y), green = to.row(1, y), blue = to.row(2, y), width = to.width] {
         HVD_INDEPENDENT
         for (int x = 0; x < width; ++x) {
+          if constexpr (kChannels == 4) {  // as words, since byte by byte it would not vectorise
+            const uint32_t pixel = load<uint32_t>(pixels + 4 * x);
+            red[x] = pixel, green[x] = pixel >> 8, blue[x] = pixel >> 16;
+            continue;
+          }
           red[x] = pixels[kChannels * x];
           green[x] = pixels[kChannels * x + kStep];
           blue[x] = pixels[kChannels * x + 2 * kStep];

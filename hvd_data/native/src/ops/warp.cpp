@@ -66,27 +66,42 @@ struct Places {
   float cover[kRun];  // how much of the pixel is the image's and not the fill's
 };
 
-void locate(const Matrix& m, int first_x, int y, Size size, int stride, bool as_tensor,
-            Places& places) {
-  const double width = size.width, height = size.height;
-  HVD_INDEPENDENT
+// One coordinate along a run, counted from a whole pixel near its start so that floats will do.
+struct Line {
+  Line(double start, double step, int length)
+      : origin(static_cast<int>(std::floor(start))),
+        start(static_cast<float>(start - origin)),
+        step(static_cast<float>(step)),
+        low(static_cast<float>(-origin)),
+        high(static_cast<float>(length - origin)) {}
+
+  float at(int n) const { return start + step * n; }
+  bool holds(float place) const { return (place >= low) & (place < high); }
+  float fade(float place) const {
+    return std::min(std::max(std::min(place - low, high - place) + 0.5f, 0.f), 1.f);
+  }
+  // The padded input's pixel whose centre is before the place, and how far the place is past it.
+  int split(float place, float& share) const {
+    const float centred = std::min(std::max(place - 0.5f, low - 1), high);
+    const int whole = static_cast<int>(centred) - (centred < static_cast<int>(centred));
+    share = centred - whole;
+    return whole + origin + kMargin;
+  }
+
+  int origin;
+  float start, step, low, high;
+};
+
+void locate(const Matrix& m, int x, int y, Size size, int stride, bool as_tensor, Places& places) {
+  const Line columns(across(m, x + 0.5, y + 0.5), m[0], size.width);
+  const Line rows(down(m, x + 0.5, y + 0.5), m[3], size.height);
+  const float softness = as_tensor;
   for (int n = 0; n < kRun; ++n) {
-    const double x_in = across(m, first_x + n + 0.5, y + 0.5);
-    const double y_in = down(m, first_x + n + 0.5, y + 0.5);
-    const auto shifted = [](double place, double length) {
-      return std::min(std::max(place - 0.5, -1.0), length) + kMargin;
-    };
-    const auto fade = [](double place, double length) {
-      return std::min(std::max(std::min(place, length - place) + 0.5, 0.0), 1.0);
-    };
-    const double column = shifted(x_in, width), row = shifted(y_in, height);
-    const int left = static_cast<int>(column), top = static_cast<int>(row);
-    const bool is_inside = (x_in >= 0) & (x_in < width) & (y_in >= 0) & (y_in < height);
-    places.offsets[n] = top * stride + left;
-    places.right[n] = static_cast<float>(column - left);
-    places.below[n] = static_cast<float>(row - top);
-    const double faded = fade(x_in, width) * fade(y_in, height), hard = is_inside ? 1.0 : 0.0;
-    places.cover[n] = static_cast<float>(as_tensor ? faded : hard);
+    const float column = columns.at(n), row = rows.at(n);
+    places.offsets[n] =
+        rows.split(row, places.below[n]) * stride + columns.split(column, places.right[n]);
+    const float hard = columns.holds(column) & rows.holds(row) ? 1.f : 0.f;
+    places.cover[n] = softness * columns.fade(column) * rows.fade(row) + (1 - softness) * hard;
   }
 }
 
@@ -102,8 +117,10 @@ void sample(const uint8_t* plane, int stride, const Places& places, float* value
   constexpr int kFirst = kTaps == 2 ? 1 : 0;
   uint32_t words[4][kRun];
   for (int n = 0; n < kRun; ++n) {
+    const uint8_t* corner = plane + places.offsets[n] - stride - 1;
+    asm("" : "+r"(corner));  // or the compiler builds vectors word by word, which is far slower
     for (int row = kFirst; row < kFirst + kTaps; ++row)
-      words[row][n] = load<uint32_t>(plane + places.offsets[n] + (row - 1) * stride - 1);
+      words[row][n] = load<uint32_t>(corner + row * stride);
   }
   HVD_INDEPENDENT
   for (int n = 0; n < kRun; ++n) {
