@@ -14,6 +14,7 @@ from hvd_data.storage.addresses import absolute, normalised, path_of, scheme_of,
 from hvd_data.storage.errors import MissingFile
 from hvd_data.storage.indexing import read_index
 from hvd_data.storage.patterns import expanded, find_shards, is_pattern
+from hvd_data.storage.places import locate
 from hvd_data.storage.shard_index import HOLDS
 from hvd_data.storage.sniffing import holds_shards
 from hvd_data.storage.stores.access import OpenFile, Stores
@@ -26,8 +27,10 @@ _TABLE = re.compile(r"\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?$", re.IGNORECAS
 def is_table(arguments: argparse.Namespace) -> bool:
     address = normalised(arguments.path)
     has_flags = bool(arguments.root or arguments.path_column or arguments.label_columns)
-    is_file = _TABLE.search(shown(address)) if scheme_of(address) else os.path.isfile(address)
-    if is_file and not is_pattern(address):
+    is_named_so = _TABLE.search(shown(address)) and not is_pattern(address)
+    if is_named_so and locate(Stores(arguments.storage_options, address), absolute(address)).inner:
+        return True  # inside an archive
+    if is_named_so if scheme_of(address) else os.path.isfile(address):
         stores = Stores(arguments.storage_options, address)
         file = OpenFile(stores, address, stores.stat(address))
         is_archive = re.search(r"\.(zip|tgz|tar(\.\w+)?)$", file.name.lower())

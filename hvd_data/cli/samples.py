@@ -55,7 +55,11 @@ def open_dataset(
 
     if split.kind == "table":
         return hvd_data.ImageTable(
-            split.path, arguments.root, transform, **table_columns(arguments)
+            arguments.path,
+            arguments.root,
+            transform,
+            **table_columns(arguments),
+            **storage_keywords(arguments),
         )
     if split.kind == "shards":
         return ImageShards(

@@ -1,7 +1,7 @@
 """Images and their targets, from columns."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.listed_images import picture_array, source_of
 from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
 from hvd_data.datasets.paired import _takes_two
-from hvd_data.datasets.scanning import existing_folder
+from hvd_data.datasets.roots import open_listed
 from hvd_data.order.keys import Indices
+from hvd_data.storage.addresses import Address, normalised, scheme_of, shown
 
 
 class ImageList(ImageDataset):
@@ -31,9 +32,12 @@ class ImageList(ImageDataset):
         target_transform: Gets the target, or the transformed mask.
         masks: A file for each image, in the target's place. It keeps its stored numbers.
         fields: More columns.
-        root: Where relative paths start from. The default is the working directory.
+        root: Any place that relative paths start from. The default is the working directory.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        storage_options: For the client of the store that the data is in.
+        index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
+        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
     def __init__(
@@ -48,12 +52,17 @@ class ImageList(ImageDataset):
         root: str | os.PathLike[str] | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        index: Address | None = None,
+        disk_cache: str | int | None = None,
     ) -> None:
         _check_arguments(targets, transform, target_transform, masks, fields)
         images = by_position("images", images)
         if not len(images):
             raise ValueError("images is empty; check the filter or the pattern that made it")
-        self.root = os.path.abspath(existing_folder("." if root is None else root))
+        address = normalised("." if root is None else root)
+        part_of = open_listed(address, storage_options, index, disk_cache)
+        self.root = shown(address) if scheme_of(address) else os.path.abspath(address)
         self.target_transform = checked_transform("target_transform", target_transform)
         named = {} if targets is None else {"targets": targets}
         named |= {f"fields[{number}]": column for number, column in enumerate(fields)}
@@ -63,13 +72,13 @@ class ImageList(ImageDataset):
         pixel_cache = cache_for(self.root, cache)
         files: Any = picture_array(images)
         if files is None:
-            source = source_of("images", images, self.root, cache is not None)
+            source = source_of("images", images, part_of, cache is not None)
             kind = EncodedImages if masks is None else UnturnedImages
             files = kind(source, self.root, exif, pixel_cache)
         self._masks: Masks | None = None
         if masks is not None:
             check_length("masks", masks := by_position("masks", masks), len(images))
-            source = source_of("masks", masks, self.root, cache is not None)
+            source = source_of("masks", masks, part_of, cache is not None)
             self._masks = Masks(source, self.root, exif, pixel_cache)
             self._masks.take_depth_of_first()
         super().__init__(files, transform)

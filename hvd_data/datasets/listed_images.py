@@ -1,6 +1,7 @@
 """From a column of paths or bytes to a source."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from hvd_data.datasets.arrays import ArrayImages
 from hvd_data.storage.buffers import Buffers
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.source import LocalFiles, Source
+from hvd_data.storage.parts import Part
+from hvd_data.storage.source import PartSource, Source
 
 _BYTES = (bytes, bytearray, memoryview)
 _PATHS = (str, os.PathLike)
@@ -31,7 +33,9 @@ def picture_array(values: Any) -> ArrayImages | None:
     return ArrayImages(pictures)
 
 
-def source_of(name: str, column: Any, root: str, is_cached: bool) -> Source:
+def source_of(
+    name: str, column: Any, part_of: Callable[[PackedStrings], Part], is_cached: bool
+) -> Source:
     entries = [_content(entry) for entry in column]
     kind = _BYTES if isinstance(entries[0], _BYTES) else _PATHS
     for row, entry in enumerate(entries):
@@ -42,7 +46,8 @@ def source_of(name: str, column: Any, root: str, is_cached: bool) -> Source:
             )
     if kind is _BYTES:
         return Buffers(entries, name, is_cached)
-    return LocalFiles(root, PackedStrings(map(os.path.expanduser, entries)))
+    paths = PackedStrings(map(os.path.expanduser, entries))
+    return PartSource(part_of(paths), paths)
 
 
 def _content(entry: Any) -> Any:

@@ -2,9 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from hvd_data.datasets import scanning
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.order.keys import Indices
 from hvd_data.runtime.progress import Progress
-from hvd_data.storage.addresses import Address, absolute, joined, normalised, shown
+from hvd_data.storage.addresses import Address, absolute, joined, normalised, scheme_of, shown
 from hvd_data.storage.disk_cache import disk_budget
 from hvd_data.storage.loose import LooseFiles
 from hvd_data.storage.packed import PackedStrings
@@ -53,11 +53,33 @@ class Root(ABC):
     def is_folder(self, path: str) -> bool: ...
 
     @abstractmethod
+    def is_file(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def files(self, folder: str) -> list[str]:
+        """The names of all kinds of file in a folder that exists."""
+
+    @abstractmethod
     def inside(self, folder: str) -> "Root": ...
 
     @abstractmethod
     def part(self, found: Found) -> Part:
         """The way to their bytes."""
+
+
+def open_listed(
+    root: Address,
+    storage_options: Mapping[str, Any] | None = None,
+    index: Address | None = None,
+    disk_cache: str | int | None = None,
+) -> Callable[[PackedStrings], Part]:
+    """From paths that are known already to their bytes. A store's folder is not listed for that."""
+    address = normalised(root)
+    stores = Stores(storage_options, address)
+    if scheme_of(address) and index is None and locate(stores, address, True).archive is None:
+        return partial(LooseFiles, stores, address, disk_budget=disk_budget(disk_cache))
+    place = open_root(root, storage_options, index, disk_cache)
+    return lambda paths: place.part(Found(paths))
 
 
 def open_root(
@@ -74,7 +96,7 @@ def open_root(
     if place.is_local_folder:
         folder = scanning.existing_folder(address)
         if index is None:
-            return FolderRoot(folder, budget)
+            return FolderRoot(folder, stores, budget)
     index_address = None if index is None else absolute(normalised(index))
     return TreeRoot(shown(address), open_tree(stores, place, IMAGES, index_address, budget))
 
@@ -82,8 +104,8 @@ def open_root(
 class FolderRoot(Root):
     """A local folder, scanned as it is now."""
 
-    def __init__(self, name: str, disk_budget: int | None = None) -> None:
-        self.name, self._disk_budget = name, disk_budget
+    def __init__(self, name: str, stores: Stores, disk_budget: int | None) -> None:
+        self.name, self._stores, self._disk_budget = name, stores, disk_budget
 
     def entries(self, folder: str = "") -> tuple[list[str], list[str]]:
         with Progress(f"scanning {self.name}", "files") as progress:
@@ -110,11 +132,18 @@ class FolderRoot(Root):
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(os.path.join(self.name, path))
 
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(os.path.join(self.name, path))
+
+    def files(self, folder: str) -> list[str]:
+        with os.scandir(os.path.join(self.name, folder)) as entries:
+            return [entry.name for entry in entries if not entry.is_dir()]
+
     def inside(self, folder: str) -> Root:
-        return FolderRoot(joined(self.name, folder), self._disk_budget)
+        return FolderRoot(joined(self.name, folder), self._stores, self._disk_budget)
 
     def part(self, found: Found) -> Part:
-        return LooseFiles(Stores(), absolute(self.name), found.paths, None, self._disk_budget)
+        return LooseFiles(self._stores, absolute(self.name), found.paths, None, self._disk_budget)
 
 
 class TreeRoot(Root):
@@ -122,6 +151,7 @@ class TreeRoot(Root):
 
     def __init__(self, name: str, tree: Tree) -> None:
         self.name, self.tree = name, tree
+        self._names_in: dict[str, frozenset[str]] = {}
 
     def entries(self, folder: str = "") -> tuple[list[str], list[str]]:
         path = _tidy(folder)
@@ -145,6 +175,15 @@ class TreeRoot(Root):
 
     def is_folder(self, path: str) -> bool:
         return _tidy(path) in self.tree.folders
+
+    def is_file(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        if folder not in self._names_in:
+            self._names_in[folder] = frozenset(self.files(folder) if self.is_folder(folder) else ())
+        return name in self._names_in[folder]
+
+    def files(self, folder: str) -> list[str]:
+        return list(self.tree.file_names(_tidy(folder)))
 
     def inside(self, folder: str) -> Root:
         return TreeRoot(joined(self.name, folder), self.tree.inside(os.fsdecode(_tidy(folder))))

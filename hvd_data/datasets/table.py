@@ -1,7 +1,7 @@
 """Images listed in a label file."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from hvd_data.datasets.base import ImageDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
 from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.tables.labels import read_labels
+from hvd_data.storage.addresses import Address
 
 
 class ImageTable(ImageDataset):
@@ -30,6 +31,9 @@ class ImageTable(ImageDataset):
         encoding: For text that is neither Unicode nor Windows-1252.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        storage_options: For the client of the store that the data is in.
+        index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
+        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
     def __init__(
@@ -46,6 +50,9 @@ class ImageTable(ImageDataset):
         encoding: str | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        index: Address | None = None,
+        disk_cache: str | int | None = None,
     ) -> None:
         found = read_labels(
             table,
@@ -56,8 +63,11 @@ class ImageTable(ImageDataset):
             tags=tags,
             missing=missing,
             encoding=encoding,
+            storage_options=storage_options,
+            index=index,
+            disk_cache=disk_cache,
         )
-        self.root = found.root
+        self.root = found.place.name
         self.label_columns = found.columns
         self._values = found.values
         if found.classes is None:
@@ -65,7 +75,7 @@ class ImageTable(ImageDataset):
         else:
             self.classes = found.classes
             self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
-        files = ImageFiles(self.root, found.paths, exif, cache_for(self.root, cache))
+        files = ImageFiles(found.place, found.paths, exif, cache_for(self.root, cache))
         super().__init__(files, transform)
 
     @cached_property

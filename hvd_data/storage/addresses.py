@@ -59,6 +59,11 @@ def joined(folder: str, name: str) -> str:
     return f"{base}/{quote(os.fsencode(name)) if is_web(folder) else name}{query}"
 
 
+def parent_and_name(address: str) -> tuple[str, str]:
+    base, query = split_query(address)
+    return (os.path.dirname(base) or ".") + query, os.path.basename(path_of(address))
+
+
 def login_of(address: str) -> str:
     """The `user:password` before a URL's host."""
     if not scheme_of(address):

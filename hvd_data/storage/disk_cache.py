@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 import struct
 import threading
 import time
@@ -22,7 +23,7 @@ from typing import Any
 from hvd_data.storage.locks import closing_lock, lock, open_lock
 from hvd_data.storage.settings import cache_folder, parse_size
 
-_MAGIC = b"HVDSPAN1"
+_FOLDER, _MAGIC = "bytes-v1", b"HVDSPAN1"
 _HEADER = struct.Struct("<8sI")  # and the CRC-32 of the entry's name and bytes
 _LEDGER = struct.Struct("<qq")  # the bytes in use, and when they were last counted
 _DIGEST, _DRAFT = re.compile(r"[0-9a-f]{32}"), re.compile(r"[0-9a-f]{32}\.part")
@@ -36,12 +37,23 @@ def disk_budget(budget: str | int | None) -> int | None:
     return None if budget is None else parse_size("disk_cache", budget)
 
 
+def half_of_the_disk() -> int:
+    """A budget: half of the room that the cache's disk would have without the cache."""
+    folder = cache_folder() / _FOLDER
+    used = 0
+    with suppress(OSError, struct.error):
+        used = max(_LEDGER.unpack((folder / "ledger").read_bytes())[0], 0)
+    return (
+        shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free + used
+    ) // 2
+
+
 class DiskCache:
     """`budget` is for all datasets together. `scope` names this one: 32 hexadecimal digits."""
 
     def __init__(self, budget: int, scope: str, root: Path | None = None) -> None:
         self._budget, self._scope = budget, scope
-        self._root = root or cache_folder() / "bytes-v1"
+        self._root = root or cache_folder() / _FOLDER
         self._folder = self._root / scope
         self._resting_until = 0.0
         self._complaint = threading.Lock()

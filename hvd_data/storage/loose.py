@@ -48,7 +48,9 @@ class LooseFiles(Part):
         self._stores, self.root, self.names, self._listed = stores, root, names, listed
         self.disk_cache = None if disk_budget is None else DiskCache(disk_budget, digest_of(root))
         self._usual_size = _FIRST_GUESS
-        self.is_direct = disk_budget is None and not scheme_of(root) and not _has_urls(names)
+        url = _first_url(names)
+        stores.of(url)  # so that a missing client is named now
+        self.is_direct = disk_budget is None and not scheme_of(root) and not url
 
     def address(self, index: int) -> str:
         return joined(self.root, self.names[index])
@@ -104,5 +106,6 @@ class LooseFiles(Part):
         return data, len(data)
 
 
-def _has_urls(names: PackedStrings) -> bool:
-    return re.search(b"://", names.data.data) is not None
+def _first_url(names: PackedStrings) -> str:
+    match = re.search(b"://", names.data.data)
+    return names[int(names.offsets.searchsorted(match.start(), "right")) - 1] if match else ""

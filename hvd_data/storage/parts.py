@@ -173,4 +173,4 @@ class Members(Part):
         return content
 
     def _absent(self, index: int) -> OSError:
-        return FileNotFoundError(f"{self.name(index)} is missing: the shard has no bytes for it")
+        return FileNotFoundError(f"{self.name(index)} is missing from its archive or shard")

@@ -82,6 +82,10 @@ class Tree:
         rows = {name[skip:]: row for row, name in self._own_names()}
         return np.fromiter((rows.get(os.path.normpath(path), -1) for path in paths), np.int64)
 
+    def file_names(self, folder: bytes) -> PackedStrings:
+        rows, path = self.folders[folder], self._prefix + (folder and folder + b"/")
+        return self._names.take(np.arange(rows.start, rows.stop), len(path))
+
     def inside(self, folder: str) -> "Tree":
         place = self.place
         if self.archive is None:

@@ -23,3 +23,8 @@ def project(tmp_path, monkeypatch):
     yield write
     for name in imported():
         del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def _own_disk_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HVD_DATA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "disk-cache"))

@@ -16,7 +16,7 @@ from hvd_data.datasets import ImageShards
 place, folder, stop_at = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 world = hvd_data.init()
 dataset = ImageShards(place, T.Compose([T.RandomCrop(8), T.ToTensor()]), disk_cache="100MB")
-loader = hvd_data.Loader(dataset, global_batch_size=24)
+loader = hvd_data.Loader(dataset, global_batch_size=120)
 torch.manual_seed(0)
 model, taken = torch.nn.Linear(3 * 8 * 8, 2), 0
 optimizer = hvd.DistributedOptimizer(

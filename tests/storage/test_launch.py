@@ -10,7 +10,7 @@ from hvd_data.datasets import ImageShards
 from tests.launching import ROOT, Job, launch, launcher
 from tests.storage.making import numbered_shards
 
-COUNT, STEPS, KILLED_AT = 1200, 100, 17
+COUNT, STEPS, KILLED_AT = 1200, 20, 7
 
 
 @pytest.mark.launch
@@ -28,7 +28,7 @@ def test_a_job_on_a_bucket_is_killed_and_resumes_at_another_size(s3, tmp_path):
         for step, numbers in map(json.loads, log.read_text().splitlines()):
             if log.name.startswith("log-2") or step < KILLED_AT:  # later ones were never saved
                 steps[step] += numbers
-    alone = Loader(ImageShards(shards, lambda image: 0), 24, num_workers=0).stream(STEPS)
+    alone = Loader(ImageShards(shards, lambda image: 0), 120, num_workers=0).stream(STEPS)
     assert [sorted(steps[n]) for n in range(STEPS)] == [sorted(b.tolist()) for _, b in alone]
     assert sorted(n for own in steps.values() for n in own) == sorted([*range(COUNT)] * 2)
     assert torch.load(tmp_path / "saved.pt", weights_only=True)["taken"] == STEPS

@@ -11,8 +11,9 @@ import torch
 from PIL import Image
 from torchvision import transforms as T
 
-from hvd_data import ImageFolder, Loader, PairedFolder
+from hvd_data import ImageFolder, ImageList, ImageTable, Loader, PairedFolder
 from hvd_data.cli.main import main
+from hvd_data.recipes.paws.datasets import open_dataset
 from hvd_data.storage.errors import StaleIndex, StorageError
 from hvd_data.storage.fetching import latency
 from hvd_data.storage.stores.local import LocalStore
@@ -94,6 +95,51 @@ def test_pairs_in_an_archive(tmp_path, scene):
     run(folder.root, "zip", "-r", "../pairs.zip", ".")
     zipped = PairedFolder(tmp_path / "pairs.zip")
     assert (zipped.fingerprint, list(zipped)) == (folder.fingerprint, list(folder))
+
+
+def test_a_label_table_in_every_place(data, s3, tmp_path):
+    rows = ["file,label", "train/a/1,x", "train/a b/é#%,y", "val/a/1,x"]
+    (data / "ids.csv").write_text("\n".join(rows))
+    (data / "names.csv").write_text("file,label\ntrain/z/5.png,x\ntrain/gone.png,y\n")
+    run(data, "zip", "-r", "../data.zip", ".")
+    expected, url = ImageTable(data / "ids.csv"), s3.publish(data)
+    for table, root in [
+        (tmp_path / "data.zip/ids.csv", None),
+        (f"{url}/ids.csv", None),
+        (data / "ids.csv", url),
+    ]:
+        found = ImageTable(table, root)
+        assert (found.fingerprint, list(found)) == (expected.fingerprint, list(expected))
+    for root in (tmp_path / "data.zip", url):
+        loader = Loader(ImageTable(data / "names.csv", root, CROP), 2, mode="val", max_errors=1)
+        with pytest.warns(UserWarning, match=r"train/gone\.png"):
+            assert [labels.tolist() for _, labels in loader] == [[0]]
+    with pytest.raises(FileNotFoundError, match=r"label file .*absent\.csv does not exist"):
+        ImageTable(f"{url}/absent.csv")
+    assert main(["check", f"{tmp_path}/data.zip/ids.csv", "--workers", "1"]) == 0
+
+
+def test_a_list_of_urls_or_of_paths_in_any_place(data, remote, tmp_path):
+    names, url = ["a/1.png", "a/x y/2.PNG"], remote.publish(data / "train")
+    run(data / "train", "zip", "-r", tmp_path / "t.zip", ".")
+
+    def batch(*arguments, **options):
+        dataset = ImageList(*arguments, transform=CROP, **options)
+        return next(iter(Loader(dataset, 2, fast=True)))[0].tolist()
+
+    expected = batch(names, root=data / "train")
+    assert batch(names, root=url) == batch(names, root=tmp_path / "t.zip") == expected
+    urls = [f"{url}/{name}" for name in names]
+    assert batch(urls, cache="1MB", disk_cache="1MB") == expected
+    remote.proxy.replies.clear()
+    assert batch(urls, disk_cache="1MB") == expected
+    assert remote.proxy.sent <= len(urls)  # a byte of each, to learn its version
+
+
+def test_copy_data_is_the_disk_cache(data, own_cache):
+    dataset = open_dataset("imagenet", str(data), True, copy_data=True)
+    assert list(dataset) == list(ImageFolder(data / "train"))
+    assert len(list(own_cache.glob("bytes-v1/*/*/*"))) == len(dataset)
 
 
 def test_mistaken_places_are_named(data, s3, tmp_path):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hvd_data.cli.layout import Split, storage_keywords, table_columns
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.pairing import find_pairs
-from hvd_data.datasets.roots import FolderRoot, Found, Root
+from hvd_data.datasets.roots import Found, Root
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field
 from hvd_data.datasets.tables.labels import read_labels
@@ -104,17 +104,19 @@ def _pairs(split: Split) -> Listing:
 
 
 def _table(split: Split, arguments: argparse.Namespace) -> Listing:
-    found = read_labels(split.path, arguments.root, **table_columns(arguments))
-    images = _source(FolderRoot(found.root), Found(found.paths))
+    found = read_labels(
+        arguments.path, arguments.root, **table_columns(arguments), **storage_keywords(arguments)
+    )
+    images = _source(found.place, Found(found.paths))
     if found.classes is not None:
         counts = _counts(found.classes, found.values)
-        return Listing(split, images, found.root, class_counts=counts, targets=found.values)
+        return Listing(split, images, found.place.name, class_counts=counts, targets=found.values)
     # Yes-or-no attributes have a balance too. Measurements have none.
     counts = {}
     if np.isin(found.values, (-1, 0, 1)).all():
         positives = (found.values > 0).sum(axis=0).tolist()
         counts = dict(zip(map(str, found.columns), positives, strict=True))
-    return Listing(split, images, found.root, class_counts=counts)
+    return Listing(split, images, found.place.name, class_counts=counts)
 
 
 def _shards(split: Split, arguments: argparse.Namespace) -> Listing:

@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from hvd_data.datasets.classes import given_classes
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.scanning import existing_folder
+from hvd_data.datasets.roots import Root, open_root
 from hvd_data.datasets.tables.class_names import number_labels
 from hvd_data.datasets.tables.columns import label_columns_of
 from hvd_data.datasets.tables.formats import Nested
@@ -24,6 +24,7 @@ from hvd_data.datasets.tables.numbers import NumberReader
 from hvd_data.datasets.tables.sheet import Column, Sheet
 from hvd_data.datasets.tables.source import TableFile
 from hvd_data.datasets.tables.tags import TagVectors, likely_separator, split_tags
+from hvd_data.storage.addresses import Address, normalised, parent_and_name, scheme_of
 from hvd_data.storage.packed import PackedStrings
 
 
@@ -31,7 +32,7 @@ from hvd_data.storage.packed import PackedStrings
 class Labels:
     """`values` is (n,) class indices, (n, columns) floats without `classes`, or `TagVectors`."""
 
-    root: str
+    place: Root
     paths: PackedStrings
     columns: list[Column]
     values: Any
@@ -48,11 +49,20 @@ def read_labels(
     tags: str | None = None,
     missing: float | None = None,
     encoding: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    index: Address | None = None,
+    disk_cache: str | int | None = None,
 ) -> Labels:
     """Read `table`. The arguments are those of `ImageTable`."""
     _check_arguments(tags, missing)
-    file = TableFile(table)
-    folder = existing_folder(root if root is not None else os.path.dirname(file.path) or ".")
+    address = normalised(table)
+    own_root = parent_and_name(address)[0] if root is None else normalised(root)
+    # The options are for the images' store, if they have one.
+    is_alike = scheme_of(own_root) in ("", scheme_of(address))
+    file = TableFile(
+        address, storage_options if is_alike else None, index if root is None else None
+    )
+    folder = open_root(own_root, storage_options, index, disk_cache)
     sheet = Sheet(file, Locator(folder), path_column, tags=tags, encoding=encoding)
     columns = label_columns_of(sheet, label_columns, keep_blank=missing is not None)
     titles = [sheet.title(column) for column in columns]

@@ -4,8 +4,10 @@ import os
 import unicodedata
 
 from hvd_data.datasets.classes import composed
+from hvd_data.datasets.roots import FolderRoot, Root
 from hvd_data.datasets.scanning import EXTENSIONS
 from hvd_data.datasets.tables.numerals import without_zero_fraction
+from hvd_data.storage.stores.access import Stores
 
 
 def has_extension(name: str) -> bool:
@@ -29,15 +31,16 @@ def as_text(name: str) -> str:
 class Locator:
     """Lists each folder once: on a network disk that is far cheaper than asking for each file."""
 
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str | Root) -> None:
+        self._place = FolderRoot(root, Stores(), None) if isinstance(root, str) else root
+        self.root = self._place.name
         self._listings: dict[tuple[str, bool], tuple[str, dict[str, tuple[str, ...]]]] = {}
 
     def has(self, name: str) -> bool:
         """A look at one file, for when a huge folder is not worth listing."""
-        path = os.path.join(self.root, on_disk(tidy_path(name)))
+        path, is_file = on_disk(tidy_path(name)), self._place.is_file
         endings = ("",) if has_extension(name) else ("", *EXTENSIONS)
-        return any(os.path.isfile(path + e) or os.path.isfile(path + e.upper()) for e in endings)
+        return any(is_file(path + e) or is_file(path + e.upper()) for e in endings)
 
     def has_only_under_root(self, names: list[str]) -> bool:
         """Whether these look absolute, but name images only when read as paths from the root."""
@@ -60,10 +63,8 @@ class Locator:
         spellings = (folder, composed(folder), unicodedata.normalize("NFD", folder))
         files: dict[str, tuple[str, ...]] = {}
         for spelling in dict.fromkeys(map(on_disk, spellings)):
-            if os.path.isdir(path := os.path.join(self.root, spelling)):
-                with os.scandir(path) as entries:
-                    names = [entry.name for entry in entries if not entry.is_dir()]
-                for name in names:
+            if self._place.is_folder(spelling):
+                for name in self._place.files(spelling):
                     is_id = not with_extension and has_extension(name)
                     key = as_text(name.rpartition(".")[0] if is_id else name)
                     files[key] = (*files.get(key, ()), name)

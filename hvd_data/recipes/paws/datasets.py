@@ -10,6 +10,7 @@ from torchvision.datasets import CIFAR10
 from hvd_data.datasets.folder import ImageFolder
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import existing_folder, subfolders
+from hvd_data.storage.disk_cache import half_of_the_disk
 
 _CIFAR_SAMPLES = 50_000
 _CIFAR_LISTED_FRAC = 0.92  # 4,000 labels
@@ -31,7 +32,7 @@ def open_dataset(family: str, folder: str, training: bool, copy_data: bool) -> A
 
 def _image_folder(root: str, copy_data: bool, **options: Any) -> ImageFolder:
     """`copy_data` asks for a copy on this host's disk, and changes no sample."""
-    return ImageFolder(root, **options)
+    return ImageFolder(root, disk_cache=half_of_the_disk() if copy_data else None, **options)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Stores:
             raise TypeError(f"storage_options must be a dict, not a {type(options).__name__}")
         self._options = dict(options or {})
         self._remote: dict[str, Store] = {}
+        self._first = ""
         self.of(first)
 
     def of(self, address: str) -> Store:
@@ -37,7 +38,9 @@ class Stores:
         if scheme not in self._remote:
             from hvd_data.storage.stores.remote import RemoteStore  # fsspec is slow to import
 
-            self._remote[scheme] = RemoteStore(scheme, {} if self._remote else self._options)
+            self._first = self._first or scheme
+            store = RemoteStore(scheme, self._options if scheme == self._first else {})
+            self._remote.setdefault(scheme, store)
         return self._remote[scheme]
 
     def stat(self, address: str) -> Info:
