@@ -34,14 +34,10 @@ class SharedMemory:
         self.descriptor = descriptor
         self.size = size
         # Not at exit, when threads may still be writing.
-        weakref.finalize(self, _release, descriptor, seat).atexit = False
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        if seat is not None:
+            weakref.finalize(self, seat.close)
         self.view = mmap.mmap(descriptor, size, prot=mmap.PROT_READ)
-
-
-def _release(descriptor: int, seat: socket.socket | None) -> None:
-    if seat is not None:
-        seat.close()
-    os.close(descriptor)
 
 
 def _join_or_create(name: str, size: int) -> tuple[int, socket.socket | None]:

@@ -147,7 +147,9 @@ class TestChains:
     @settings(max_examples=150)
     @given(data=st.data(), size=st.tuples(SIDES, SIDES), seed=SEEDS)
     def test_warps(self, api, data, size, seed):
-        check([data.draw(warps(api))], size, seed, 0.1)
+        # Pillow truncates, so at a whole grey level its own error of rounding decides.
+        warp = data.draw(warps(api))
+        check([warp], size, seed, 0.1 if warp.interpolation.value == "nearest" else GEOMETRY[0])
 
     @pytest.mark.parametrize("converted_first", [False, True])
     def test_resizing_tensors(self, api, converted_first):
