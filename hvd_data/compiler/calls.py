@@ -6,12 +6,18 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hvd_data.native.core import Status
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.inputs import Inputs, decoded
 from hvd_data.native.memory import BatchMemory
+from hvd_data.native.numbers import Number
+from hvd_data.native.ops import parts_of
 from hvd_data.native.program import Program
 from hvd_data.native.request import Renderer, Rendering, Request
+
+_UNRANDOM = {"constant", "resize", "resize_short", "center_crop", "pad"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Caller:
     def __init__(self, lock: AbstractContextManager[Any] | None = None) -> None:
         self._renderer = Renderer(BatchMemory())
         self._lock = lock or contextlib.nullcontext()
-        self._requests: dict[int, tuple[Request, GeneratorStates]] = {}
+        self._requests: dict[int, tuple[Request, GeneratorStates | None]] = {}
 
     def run(self, program: Program, images: Unread) -> Rendering | None:
         """None, with nothing drawn, where only the transform itself knows the answer."""
@@ -40,9 +46,10 @@ class Caller:
 
     def _render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | Status:
         if id(program) not in self._requests:
-            states = GeneratorStates(1, program.draws_from)
-            self._requests[id(program)] = Request(program, None, states), states
+            self._requests[id(program)] = _request_for(program)
         request, states = self._requests[id(program)]
+        if states is None:
+            return self._renderer.render(request, 0, inputs)
         with self._lock:
             status = (
                 self._renderer.prepare(request, 0, inputs) if states.take() else Status.DECLINED
@@ -54,3 +61,14 @@ class Caller:
         if not isinstance(rendering, Rendering):
             states.undo()
         return rendering
+
+
+def _request_for(program: Program) -> tuple[Request, GeneratorStates | None]:
+    """Moving the generators' states costs a third of a small call, so only those that draw do."""
+    parts = parts_of(program.views)
+    if all(
+        (part.formula if isinstance(part, Number) else part.code) in _UNRANDOM for part in parts
+    ):
+        return Request(program, np.zeros((1, 3), np.uint32)), None
+    states = GeneratorStates(1, program.draws_from)
+    return Request(program, None, states), states

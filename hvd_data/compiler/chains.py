@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from hvd_data.compiler.conversions import Ramp, is_conversion
 from hvd_data.compiler.erasing import erasure, is_erasing
-from hvd_data.compiler.obstacles import Unrecognised, name_of, need
+from hvd_data.compiler.obstacles import Unrecognised, UnrecognisedPart, name_of, need
 from hvd_data.compiler.steps import full_name, is_plain
 from hvd_data.compiler.translations import Subject, translate
 from hvd_data.native.ops import Op
@@ -28,6 +28,7 @@ class Chain:
     head: tuple[Any, ...] = ()
     tail: tuple[Any, ...] = ()
     obstacle: str | None = None
+    culprit: Any = None  # the first step of `tail`, or the part of it that is in the way
     ops: tuple[Op, ...] = ()
     mask_ops: tuple[Op, ...] = ()
     has_erased: bool = False
@@ -48,7 +49,8 @@ def recognise_chain(
         except Unrecognised as reason:
             detail = f" with {reason}" if reason.args else ""
             obstacle = f"{name_of(step)} is not recognised{detail}"
-            return replace(chain, tail=tuple(steps[place:]), obstacle=obstacle)
+            culprit = reason.part if isinstance(reason, UnrecognisedPart) else step
+            return replace(chain, tail=tuple(steps[place:]), obstacle=obstacle, culprit=culprit)
         chain = replace(longer, head=(*chain.head, step))
     return chain
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torchvision import tv_tensors
+from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
 
 from hvd_data.compiler.calls import Unread
@@ -91,9 +92,14 @@ def steps_with_companions(steps: Sequence[Any], form: Form) -> tuple[list[Any], 
         if moves and has_recoloured:
             break
         taken, done = [*taken, step], len(chain.ops)
-        if moves or is_conversion(step):
+        if moves or (is_conversion(step) and _converts_followers(step)):
             needed.append(step)
     return taken, needed
+
+
+def _converts_followers(step: Any) -> bool:
+    """The other conversions hand masks, boxes and points on as they are."""
+    return type(step) is v2.ToPureTensor or isinstance(getattr(step, "dtype", None), dict)
 
 
 def _may_be_image(leaf: Any) -> bool:

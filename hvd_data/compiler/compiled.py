@@ -1,11 +1,11 @@
 """`hvd_data.transforms.compile`."""
 
-import functools
 import io
 import os
 import threading
 from typing import Any
 
+import numpy as np
 import torch
 
 from hvd_data.compiler.calls import Caller, Unread
@@ -18,7 +18,6 @@ from hvd_data.compiler.steps import Wrapper
 from hvd_data.images.as_pillow import pillows_pixel_limit, read_as_pillow
 from hvd_data.native import core
 from hvd_data.native.inputs import FIRST, InFiles, InMemory, Inputs, Located
-from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.source import open_file
 
 _ENCODED = (str, os.PathLike, bytes, bytearray, memoryview)
@@ -98,16 +97,25 @@ class Compiled(Wrapper):
         is_path = isinstance(encoded, str | os.PathLike)
         name = os.fsdecode(encoded) if is_path else f"the input of {len(encoded):,} bytes"
         located: Located = (
-            InFiles(b"", PackedStrings([name]), FIRST) if is_path else InMemory.of([encoded])
+            InFiles(b"", _OneName(name), FIRST) if is_path else InMemory.of([encoded])
         )
 
-        @functools.cache
+        loaded: list[Any] = []  # functools.cache is slow to set up for each sample
+
         def load() -> list[Any]:
-            with open_file(name) if is_path else io.BytesIO(encoded) as file:
-                return [read_as_pillow(file, name, self._exif)]
+            if not loaded:
+                with open_file(name) if is_path else io.BytesIO(encoded) as file:
+                    loaded.append(read_as_pillow(file, name, self._exif))
+            return loaded
 
         turning: Any = "apply" if self._exif else "ignore"
         return Unread([Inputs(located, turning, pillows_pixel_limit())], load)
+
+
+class _OneName:
+    def __init__(self, name: str) -> None:
+        self.data = np.frombuffer(os.fsencode(name), np.uint8)
+        self.offsets = np.array([0, len(self.data)], np.int64)
 
 
 class _Runtime:

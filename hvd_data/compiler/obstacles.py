@@ -12,6 +12,14 @@ class Unrecognised(Exception):
     """Its message says what is in the way."""
 
 
+class UnrecognisedPart(Unrecognised):
+    """Of a step that holds others."""
+
+    def __init__(self, part: Any) -> None:
+        super().__init__(f"{name_of(part)} inside")
+        self.part = part
+
+
 def need(condition: object, otherwise: str) -> None:
     if not condition:
         raise Unrecognised(otherwise)
@@ -31,14 +39,3 @@ def span(bounds: Sequence[float], least: float, most: float = 1e4) -> tuple[floa
 
 def name_of(step: Any) -> str:
     return str(getattr(step, "__name__", type(step).__name__))
-
-
-def cure_for(step: Any) -> str:
-    """For a step that stays in Python."""
-    held = getattr(step, "__dict__", {}).values()
-    if not hasattr(step, "transforms") and any(hasattr(part, "transforms") for part in held):
-        return (
-            "If it makes several views of an image, write "
-            f"hvd_data.transforms.MultiView(first, second, ...) in place of {name_of(step)}."
-        )
-    return f"Remove {name_of(step)}, or replace it with a transform that docs/fast-path.md lists."

@@ -10,7 +10,8 @@ import torch
 from torchvision import tv_tensors
 
 from hvd_data.compiler.chains import Chain, recognise_chain
-from hvd_data.compiler.obstacles import Unrecognised, cure_for, name_of, need
+from hvd_data.compiler.cures import cure_for_step
+from hvd_data.compiler.obstacles import Unrecognised, name_of, need
 from hvd_data.compiler.steps import flattened, is_all_v2, is_plain
 from hvd_data.images.multi_view import MultiView
 from hvd_data.native.ops import struct
@@ -92,7 +93,7 @@ def apply_all(steps: Sequence[Any], image: Any) -> Any:
 
 def _whole(chain: Chain, where: str = "") -> Chain:
     if chain.tail:
-        raise Obstacle(f"{chain.obstacle}{where}", cure_for(chain.tail[0]))
+        raise Obstacle(f"{chain.obstacle}{where}", cure_for_step(chain.culprit))
     return chain
 
 

@@ -62,11 +62,10 @@ class Stages:
             if (done := self._natively(place, arguments)) is not None:
                 place, arguments = done
                 continue
-            arguments = self._read(arguments)
             if place in self._views and not several:
-                result = [view(arguments[0]) for view in self._views[place]]
+                result = self._each_view(self._views[place], arguments[0])
             else:
-                result = self._steps[place](*arguments)
+                result = self._steps[place](*self._read(arguments))
             place, arguments = place + 1, tuple(result) if several else (result,)
         return self._read(arguments) if several else self._read(arguments)[0]
 
@@ -82,8 +81,19 @@ class Stages:
             for view in self._views.get(place, ()):
                 yield from view.plan()
             if place not in self._views:
-                yield False, name_of(self._steps[place])
+                yield False, _name_with_parts(self._steps[place])
             place += 1
+
+    def _each_view(self, views: Sequence["Stages"], image: Any) -> list[Any]:
+        """Views that begin natively all read the core's pixels, with no Pillow image between."""
+        rendering = None
+        if isinstance(image, Unread) and all(one._stretch(0, PILLOW, False, True) for one in views):
+            rendering = self._caller.run(self._decoding, image)
+        if rendering is None:
+            (shared,) = self._read((image,))
+        else:
+            shared = Unread([decoded(rendering.outputs[0])], image.load)
+        return [view(shared) for view in views]
 
     def _natively(
         self, place: int, arguments: tuple[Any, ...]
@@ -157,6 +167,13 @@ class Stages:
         rendering = self._caller.run(self._decoding, unread)
         image = unread.load()[0] if rendering is None else self._decoding.result(rendering.outputs)
         return image, *arguments[1:]
+
+
+def _name_with_parts(step: Any) -> str:
+    """Tells a `RandomApply` that stays in Python from those that do not."""
+    parts = getattr(step, "transforms", None)
+    inner = f"({', '.join(map(name_of, parts))})" if isinstance(parts, list | tuple) else ""
+    return name_of(step) + inner
 
 
 def _as_unread(image: Any) -> Unread:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from torch.utils.data import Subset
-
 from hvd_data.compiler.calls import Caller
+from hvd_data.compiler.compiled import Compiled
+from hvd_data.compiler.cures import cure_for_dataset
 from hvd_data.compiler.obstacles import Unrecognised
 from hvd_data.compiler.pipelines import Obstacle, Pipeline, recognise
 from hvd_data.compiler.self_check import SelfChecks
 from hvd_data.compiler.stages import Stages
-from hvd_data.compiler.steps import Wrapper
 from hvd_data.datasets.composition import ingredients_of, innermost_datasets
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
@@ -81,18 +80,7 @@ def _recognise_part(ingredients: Ingredients, checks: SelfChecks) -> tuple[Part,
 
 
 def _cure_for_dataset(dataset: Any) -> str:
-    held = list(getattr(dataset, "__dict__", {}).values())
-    if any(isinstance(value, Wrapper) for value in held):
-        return "Its compiled transform runs natively in the workers."
-    if any(isinstance(value, Subset) for value in held):
-        return (
-            "If it gives a split a transform of its own, write train, val = "
-            "hvd_data.split(dataset, [0.9, 0.1], transforms=[augment, plain])."
-        )
-    if not any(callable(value) for value in held) and not hasattr(dataset, "with_transform"):
-        return ""
-    return (
-        "If it reads images, write fast = hvd_data.transforms.compile(transform) and call "
-        'fast(path) in place of transform(Image.open(path).convert("RGB")), or replace it with '
-        "hvd_data.ImageList(paths, targets, transform)."
-    )
+    for value in getattr(dataset, "__dict__", {}).values():
+        if isinstance(value, Compiled):
+            return f"Its compiled transform does best when given paths or bytes. {value.explain()}"
+    return cure_for_dataset(dataset)

@@ -15,6 +15,7 @@ from torchvision.transforms import v2
 
 from hvd_data import ImageFolder, Loader
 from hvd_data.native import core
+from hvd_data.native.generators import GeneratorStates
 from hvd_data.transforms import MultiView, compile
 from tests.compiler.oracle import generator_states
 from tests.native.pictures import encoded, exif_of, picture
@@ -31,6 +32,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*passing through")
 
 def noisy(image):
     return image.rotate(np.random.randint(90) + torch.randn(()).item())
+
+
+def scribbled(image):
+    image.paste((255, 0, 0), (0, 0, 150, 60))  # in place, so later views see it
+    return image.copy()
 
 
 def assert_same(ours, theirs):
@@ -89,6 +95,10 @@ def test_every_kind_of_input(path, transform):
         check(transform, [given], [image], fast)
 
 
+def test_a_view_that_changes_the_image_changes_it_for_the_later_ones(path):
+    check(MultiView(scribbled, augmenting()), [path], [Image.open(path).convert("RGB")])
+
+
 def test_inputs_that_the_core_does_not_take():
     transform = v2.Compose([v2.RandomResizedCrop(20), v2.RandomHorizontalFlip()])
     planes = v1.PILToTensor()(picture(40, 30))
@@ -109,6 +119,19 @@ def test_python_steps_alone_run_in_python(path, monkeypatch):
     assert fast(path).shape == (3, 64, 64)
     with pytest.raises(ValueError, match="strict=True, but noisy is not recognised"):
         compile(fast.transform, strict=True)
+
+
+def test_views_share_the_cores_pixels_and_what_draws_nothing_moves_no_state(path, monkeypatch):
+    fast, sizes = compile(MultiView(*[augmenting(noisy)] * 3)), []
+    plain = compile(v1.Compose([v1.Resize(30), v1.CenterCrop(20), v1.ToTensor()]))
+    fast(path), plain(path)
+    monkeypatch.setattr(
+        Image, "frombytes", lambda *given: sizes.append(given[1]) or Image.new(*given[:2])
+    )
+    fast(path)
+    assert sizes == [(24, 24)] * 3
+    monkeypatch.setattr(GeneratorStates, "take", None)
+    assert plain(path).shape == (3, 20, 20)
 
 
 def target(width=150, height=110):
@@ -205,7 +228,7 @@ def test_in_workers_and_pickles(path):
     check(fast.transform, [path], [Image.open(path)], pickle.loads(pickle.dumps(fast)))
     batch, other = DataLoader(Own(path, fast), 2, num_workers=2)
     assert not torch.equal(batch, other)
-    assert "compiled transform runs natively" in Loader(Own(path, fast), 2).explain()
+    assert "when given paths or bytes. The compiled core" in Loader(Own(path, fast), 2).explain()
 
 
 def test_a_compiled_transform_keeps_a_dataset_on_the_fast_path(tmp_path):

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
-from hvd_data.compiler.obstacles import Unrecognised, name_of, need
+from hvd_data.compiler.obstacles import Unrecognised, UnrecognisedPart, need
 from hvd_data.compiler.steps import flattened, full_name, is_plain, is_v2
 from hvd_data.native.numbers import TORCH_RAND, Number
 from hvd_data.native.ops import Op
@@ -58,10 +58,15 @@ def translate(step: Any, subject: Subject) -> list[Op]:
 
 def translate_part(part: Any, subject: Subject) -> list[Op]:
     """Of a transform that holds others."""
-    try:
-        return [op for step in flattened(part) for op in translate(step, subject)]
-    except Unrecognised as reason:
-        raise Unrecognised(f"{name_of(part)} inside") from reason
+    ops = []
+    for step in flattened(part):
+        try:
+            ops += translate(step, subject)
+        except UnrecognisedPart:
+            raise
+        except Unrecognised as reason:
+            raise UnrecognisedPart(step) from reason
+    return ops
 
 
 def torch_chance(p: float, *, as_double: bool = False) -> Number:
