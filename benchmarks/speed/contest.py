@@ -88,6 +88,10 @@ class _Lane(Lane):
         self._prepare()
         super().take_turn(seconds)
 
+    @property
+    def images(self) -> int:
+        return self._images[-1] - self._images[0]
+
 
 def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
     """Race the entrants. One that fails is reported, with its output, and the rest go on."""
@@ -122,7 +126,7 @@ def contest(field: Sequence[Entrant], seconds: float) -> list[Timing]:
                 timing.failure = "too few batches came; give it more --seconds"
                 continue
             timing.rate, timing.notes = lane.rate, lane.notes[0]
-            (total, serial), images = _cpu_seconds(lane.pid), lane.rate * lane.seconds
+            (total, serial), images = _cpu_seconds(lane.pid), lane.images
             timing.cpu_ms = 1e3 * (total - total_before) / images
             timing.serial_us = 1e6 * (serial - serial_before) / images
     return list(timings.values())

@@ -21,7 +21,7 @@ from tests.cli.trees import write_images
 OURS, STOCK = Contender("ours"), stock("crop")
 RELEASE = replace(OURS, label="the release", start="release")
 PEER = Contender("peer", label="Peer", caveat="no labels")
-ROW = Row("jpeg", "Work", OURS, {STOCK: 3.2, RELEASE: None, PEER: 1}, shows_serial_time=True)
+ROW = Row("jpeg", "Files", OURS, {STOCK: 3.2, RELEASE: None, PEER: 1}, shows_serial_time=True)
 
 
 def timing(contender, rate, workers=None, output="float32[64, 3, 224, 224]"):
@@ -109,7 +109,7 @@ def test_a_later_run_replaces_its_rows_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["publish", "1", "2", "--docs", "."])
     publish.main()
     text = page.read_text()
-    assert (cells(text, "Work")[0], cells(text, "Cached")[0]) == ("330", "1,500")
+    assert (cells(text, "Files")[0], cells(text, "Cached")[0]) == ("330", "1,500")
     assert text.startswith("Above\n<!-- begin make bench -->\nMeasured on here")
     assert text.endswith("|\n<!-- end make bench -->\nBelow\n")
     assert all(f">{bar}<" in page.with_suffix(".svg").read_text() for bar in ("3.3x", "1.65x"))
