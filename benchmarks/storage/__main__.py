@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -70,7 +71,8 @@ def main() -> None:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="hvd-data-bench-"))
         os.environ.update(HVD_DATA_CACHE_DIR=f"{scratch}/cache", TMPDIR=scratch)
         os.environ.update(HF_HOME=f"{scratch}/hugging-face", HF_HUB_OFFLINE="1")
-        os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1")
+        os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1", PYTHONWARNINGS="ignore:The loop spent")
+        warnings.filterwarnings("ignore", "The loop spent|This loader gives")
         for line in measure(arguments, Path(scratch), stack):
             verdict = "met" if line.met else "**missed**"
             print(f"| {line.work} | {line.measured} | {line.target} | {verdict} |", flush=True)

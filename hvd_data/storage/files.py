@@ -1,6 +1,7 @@
 """The files that a dataset reads, each held to the size and version that it was seen with."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,16 +57,15 @@ class FileSet:
         cache = self.disk_cache
         kept = [None if cache is None else cache.get((number, *span)) for span in spans]
         lacking = [span for span, data in zip(spans, kept, strict=True) if data is None]
-        first = min((start for start, _ in lacking), default=0)
-        last = max((stop for _, stop in lacking), default=0)
-        run = b""
-        if last > first:
-            run = self.stores.read(self.addresses[number], (first, last), self.infos[number])
+        edges = sorted({edge for start, stop in lacking if start < stop for edge in (start, stop)})
+        fetched: list[bytes] = []
+        if edges:
+            fetched = self.stores.read_pieces(self.addresses[number], edges, self.infos[number])
         pieces = []
         for (start, stop), data in zip(spans, kept, strict=True):
             if data is None:
-                data = run[start - first : stop - first]
+                data = b"".join(fetched[bisect_left(edges, start) : bisect_left(edges, stop)])
                 if cache is not None:
                     cache.put((number, start, stop), data)
             pieces.append(data)
-        return pieces, len(run)
+        return pieces, edges[-1] - edges[0] if edges else 0

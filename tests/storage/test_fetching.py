@@ -24,9 +24,9 @@ LAYOUT = Layout.given(np.arange(0, COUNT + 1, BLOCK), 0)
 class CountingStores(Stores):
     requests = 0
 
-    def read(self, *arguments):
+    def read_pieces(self, *arguments):
         self.requests += 1
-        return super().read(*arguments)
+        return super().read_pieces(*arguments)
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_a_fault_ends_the_pass_and_its_threads(tmp_path):
 
 def test_a_stuck_read_meets_the_timeout(shard, monkeypatch):
     part, release = part_of(shard), threading.Event()
-    monkeypatch.setattr(part.files.stores, "read", lambda *_: release.wait(60))
+    monkeypatch.setattr(part.files.stores, "read_pieces", lambda *_: release.wait(60))
     stage = stage_of(part, [np.array([1])], Meter())
     with pytest.raises(RuntimeError, match=r"timed out .* reading '1'"):
         stage.take(0.05)

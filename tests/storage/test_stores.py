@@ -36,7 +36,8 @@ def test_faults_that_pass_change_no_byte(remote, blob, monkeypatch):
         remote.proxy.faults.append(fault)
         assert stores.read(url, (1000, 90_000), info) == DATA[1000:90_000]
         assert not remote.proxy.faults
-    assert stores.read(url, None, info) == DATA
+    assert stores.of(url).read(url)[0] == DATA
+    assert stores.read_pieces(url, [1, 2, 70_000], info) == [DATA[1:2], DATA[2:70_000]]
     assert stores.read(url, (99_990, 200_000), info) == DATA[-10:]
     assert stores.read(url, (100_000, 100_001), info) == b""
     assert random.getstate() == state
@@ -74,7 +75,7 @@ def test_a_replaced_or_missing_file_is_named(remote, blob):
 def test_a_server_that_ignores_ranges_is_named_and_serves_whole_files(web, blob):
     url, stores, web.proxy.always = web.publish(blob), Stores(), "no ranges"
     info = stores.stat(url)
-    assert stores.read(url, None, info) == DATA
+    assert stores.of(url).read(url)[0] == DATA
     for span in ((0, 10), (10, 20)):
         with pytest.raises(StorageError, match=r"ignores requests for a range .* nginx"):
             stores.read(url, span, info)

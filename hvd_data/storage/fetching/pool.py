@@ -11,7 +11,7 @@ from hvd_data.storage.fetching.runs import Run
 from hvd_data.storage.held import Fetched
 
 _THREADS = 64
-# Shares of the budget. A reply is in memory twice while it is put together.
+# Shares of the budget. A reply may be in memory twice while it is unpacked.
 AHEAD_SHARE, _SOON_SHARE, _IN_FLIGHT_SHARE = 3 / 4, 7 / 8, 1 / 16
 
 

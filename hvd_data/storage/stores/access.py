@@ -50,10 +50,13 @@ class Stores:
         except FileNotFoundError:
             raise _missing(address) from None
 
-    def read(self, address: str, span: Range | None, expected: Info) -> bytes:
+    def read(self, address: str, span: Range, expected: Info) -> bytes:
+        return self.read_pieces(address, list(span), expected)[0]
+
+    def read_pieces(self, address: str, edges: list[int], expected: Info) -> list[bytes]:
         """From such a file, which must still be the one that was seen."""
         try:
-            data, found = self.of(address).read(address, span)
+            pieces, found = self.of(address).read_pieces(address, edges)
         except StorageError:
             raise
         except FileNotFoundError:
@@ -61,7 +64,7 @@ class Stores:
         except OSError as error:
             raise StorageError(f"cannot read {shown(address)}: {error}") from error
         check_unchanged(address, found, expected)
-        return data
+        return pieces
 
 
 class OpenFile(io.RawIOBase):

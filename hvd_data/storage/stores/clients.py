@@ -6,6 +6,7 @@ drops the reply's headers. They tell whether the range was honoured, and which v
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import fsspec
@@ -13,9 +14,10 @@ import fsspec.asyn
 
 from hvd_data.storage.addresses import split_query
 from hvd_data.storage.settings import LARGEST_MEMBER, patience
-from hvd_data.storage.stores.contract import Children, Info, Range, version_of
+from hvd_data.storage.stores.contract import Children, Info, Range, cut, version_of
 
 T = TypeVar("T")
+Reply = tuple[list[bytes], Info]
 Page = tuple[Children, str | None]  # and the token of the next one
 
 CONNECTIONS = 64
@@ -43,12 +45,14 @@ class Client:
             raise FileNotFoundError(address)
         return _info(details)
 
-    def read(self, address: str, span: Range | None) -> tuple[bytes, Info]:
+    def read(self, address: str, edges: list[int]) -> Reply:
+        """Without edges, the whole file as one piece."""
+        span = _span(edges)
         start, stop = span or (None, None)
         data = self._call("cat_file", address, start=start, end=stop, size=_length(span))
         if span and len(data) > _length(span):
             raise _ranges_ignored()
-        return data, self.stat(address)
+        return cut(data, edges) if edges else [data], self.stat(address)
 
     def page(self, address: str, deep: bool, token: str | None) -> Page:
         if deep:
@@ -91,24 +95,26 @@ class Client:
 class S3Client(Client):
     def stat(self, address: str) -> Info:
         # A refused HEAD has no body, and so gives no reason.
-        return self.read(address, (0, 1))[1]
+        return self.read(address, [0, 1])[1]
 
-    def read(self, address: str, span: Range | None) -> tuple[bytes, Info]:
-        bucket, key = _bucket_and_key(address)
+    def read(self, address: str, edges: list[int]) -> Reply:
+        (bucket, key), span = _bucket_and_key(address), _span(edges)
         if not key:
             raise FileNotFoundError(address)
 
-        async def get() -> tuple[bytes, Info]:
+        async def get() -> Reply:
             try:
                 reply = await self._ask("get_object", bucket, Key=key, **_range_header(span))
             except Exception as error:
                 if status_of(error) != 416:  # the object ends before the range
                     raise
                 reply = await self._ask("head_object", bucket, Key=key)
-                return b"", Info(reply["ContentLength"], version_of(reply.get("ETag")))
+                return cut(b"", edges), Info(reply["ContentLength"], version_of(reply.get("ETag")))
             try:
                 size = _checked_size(span, reply.get("ContentRange"), reply.get("ContentLength"))
-                return await reply["Body"].read(), Info(size, version_of(reply.get("ETag")))
+                return await _pieces(reply["Body"], edges), Info(
+                    size, version_of(reply.get("ETag"))
+                )
             finally:
                 reply["Body"].close()
 
@@ -153,10 +159,10 @@ class S3Client(Client):
 class WebClient(Client):
     def stat(self, address: str) -> Info:
         # A signed URL allows GET alone.
-        return self._run(lambda: self._get(address, (0, 1), wants_body=False))[1]
+        return self._run(lambda: self._get(address, [0, 1], wants_body=False))[1]
 
-    def read(self, address: str, span: Range | None) -> tuple[bytes, Info]:
-        return self._run(lambda: self._get(address, span, wants_body=True), _length(span))
+    def read(self, address: str, edges: list[int]) -> Reply:
+        return self._run(lambda: self._get(address, edges, wants_body=True), _length(_span(edges)))
 
     def page(self, address: str, deep: bool, token: str | None) -> Page:
         raise Unfit(
@@ -174,10 +180,10 @@ class WebClient(Client):
         session = {"timeout": limits, "trust_env": True, "read_bufsize": 1 << 20}
         return {**options, "client_kwargs": {**session, **(options.get("client_kwargs") or {})}}
 
-    async def _get(self, address: str, span: Range | None, wants_body: bool) -> tuple[bytes, Info]:
+    async def _get(self, address: str, edges: list[int], wants_body: bool) -> Reply:
         import yarl
 
-        arguments = dict(self._files.kwargs)
+        arguments, span = dict(self._files.kwargs), _span(edges)
         own = {"Accept-Encoding": "identity", **_range_header(span)}
         arguments["headers"] = {**(arguments.get("headers") or {}), **own}
         # Quoting a query anew would break its signature.
@@ -189,13 +195,13 @@ class WebClient(Client):
             version = version_of(headers.get("ETag") or headers.get("Last-Modified"))
             if reply.status == 416:
                 size = headers.get("Content-Range", "").rpartition("/")[2]
-                return b"", Info(int(size or 0), version)
+                return cut(b"", edges), Info(int(size or 0), version)
             reply.raise_for_status()
             if reply.status == 200 and not wants_body:
-                return b"", Info(reply.content_length or 0, version)
+                return [], Info(reply.content_length or 0, version)
             size = _checked_size(span, headers.get("Content-Range"), reply.content_length)
-            data = await reply.read()
-            return data, Info(size if span else len(data), version)
+            pieces = await _pieces(reply.content, edges)
+            return pieces, Info(size if span else len(pieces[0]), version)
 
 
 def status_of(error: BaseException) -> int | None:
@@ -206,6 +212,25 @@ def status_of(error: BaseException) -> int | None:
         return status
     found = (getattr(error, name, None) for name in ("status", "status_code", "code"))
     return next((value for value in found if isinstance(value, int) and value >= 300), None)
+
+
+async def _pieces(body: Any, edges: list[int]) -> list[bytes]:
+    """Each is put together as it arrives, which spares a copy of the whole reply."""
+    if not edges:
+        return [await body.read()]
+    pieces = []
+    for start, stop in pairwise(edges):
+        chunks = []
+        while start < stop and (chunk := await body.read(stop - start)):
+            chunks.append(chunk)
+            start += len(chunk)
+        pieces.append(b"".join(chunks))
+    await body.read()  # to its end, so that the connection can be used again
+    return pieces
+
+
+def _span(edges: list[int]) -> Range | None:
+    return (edges[0], edges[-1]) if edges else None
 
 
 def _checked_size(span: Range | None, content_range: str | None, length: int | None) -> int:

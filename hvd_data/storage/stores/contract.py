@@ -1,6 +1,7 @@
 """What every kind of store answers."""
 
 import hashlib
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 Range = tuple[int, int]  # the first byte, and the one after the last
@@ -26,11 +27,19 @@ class Store(Protocol):
     def read(self, address: str, span: Range | None = None) -> tuple[bytes, Info]:
         """The bytes, fewer if the file ends first, and the file as it was at that moment."""
 
+    def read_pieces(self, address: str, edges: list[int]) -> tuple[list[bytes], Info]:
+        """The same in one request, cut at each of `edges`, which rise."""
+
     def children(self, address: str, deep: bool = False) -> Children:
         """Nothing, if there is no such folder."""
 
     def put(self, path: str, address: str) -> None:
         """Copy a local file there. Readers see all of it or none."""
+
+
+def cut(data: bytes, edges: list[int]) -> list[bytes]:
+    """`data` begins at the first edge."""
+    return [data[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
 
 
 def version_of(tag: object) -> int:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from hvd_data.storage.settings import LARGEST_MEMBER
-from hvd_data.storage.stores.contract import Children, Info, Range
+from hvd_data.storage.stores.contract import Children, Info, Range, cut
 
 
 class LocalStore:
@@ -34,6 +34,10 @@ class LocalStore:
             return data, info
         finally:
             os.close(descriptor)
+
+    def read_pieces(self, address: str, edges: list[int]) -> tuple[list[bytes], Info]:
+        data, info = self.read(address, (edges[0], edges[-1]))
+        return cut(data, edges), info
 
     def children(self, address: str, deep: bool = False) -> Children:
         found = Children([], [])

@@ -47,12 +47,16 @@ class RemoteStore:
         return self._request(address, lambda client: client.stat(address))
 
     def read(self, address: str, span: Range | None = None) -> tuple[bytes, Info]:
-        def whole_reply(client: Client) -> tuple[bytes, Info]:
-            data, info = client.read(address, span)
-            start, stop = span or (0, info.size)
-            if len(data) < min(stop, info.size) - start:
-                raise ConnectionError(f"the reply ended after {len(data):,} bytes")
-            return data, info
+        (data,), info = self.read_pieces(address, list(span or ()))
+        return data, info
+
+    def read_pieces(self, address: str, edges: list[int]) -> tuple[list[bytes], Info]:
+        def whole_reply(client: Client) -> tuple[list[bytes], Info]:
+            pieces, info = client.read(address, edges)
+            start, stop = (edges[0], edges[-1]) if edges else (0, info.size)
+            if (length := sum(map(len, pieces))) < min(stop, info.size) - start:
+                raise ConnectionError(f"the reply ended after {length:,} bytes")
+            return pieces, info
 
         return self._request(address, whole_reply)
 
