@@ -36,12 +36,18 @@ class Remote:
     replace: object  # gives a URL other bytes
 
 
-@pytest.fixture
-def s3(minio, monkeypatch):
+@pytest.fixture(scope="session")
+def s3_proxy(minio):
+    """One for all tests, so that they share a client."""
     with Proxy(minio.port) as proxy:
-        for name, value in s3_environment(proxy.url).items():
-            monkeypatch.setenv(name, value)
-        yield Remote(proxy, minio.upload, minio.files.pipe_file)
+        yield proxy
+
+
+@pytest.fixture
+def s3(minio, s3_proxy, monkeypatch):
+    for name, value in s3_environment(s3_proxy.url).items():
+        monkeypatch.setenv(name, value)
+    return Remote(s3_proxy.reset(), minio.upload, minio.files.pipe_file)
 
 
 @pytest.fixture

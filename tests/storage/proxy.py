@@ -33,6 +33,11 @@ class Proxy(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         pass  # clients hang up when they have seen enough
 
+    def reset(self):
+        self.faults.clear()
+        self.always, self.delay, self.replies = None, 0.0, []
+        return self
+
     @property
     def sent(self):
         return sum(size for _, size in self.replies)

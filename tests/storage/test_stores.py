@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import pickle
 import random
@@ -116,7 +117,7 @@ def test_a_signed_url_is_read(minio, blob):
     assert Stores().read(url, (5, 9), Stores().stat(url)) == DATA[5:9]
 
 
-def test_a_listing_has_all_its_pages_and_no_folder_markers(s3, minio, tmp_path):
+def test_a_listing_has_all_its_pages_and_no_folder_markers(s3, minio, tmp_path, monkeypatch):
     (tmp_path / "a b").mkdir()
     for name in ("x", "a b/é+1", "a b/2", "empty"):
         (tmp_path / name).write_bytes(b"" if name == "empty" else b"123")
@@ -126,7 +127,7 @@ def test_a_listing_has_all_its_pages_and_no_folder_markers(s3, minio, tmp_path):
     assert store.stat(f"{url}/empty").size == 0
     client, s3.proxy.replies = store._client, []
     ask = client._ask
-    client._ask = lambda *arguments, **named: ask(*arguments, **named, MaxKeys=2)
+    monkeypatch.setattr(client, "_ask", lambda *given, **named: ask(*given, **named, MaxKeys=2))
     s3.proxy.faults.extend([None, 500])
     folders, files = store.children(url, deep=True)
     assert len(s3.proxy.replies) == 3
@@ -145,15 +146,15 @@ def test_any_other_file_system_of_fsspec_is_read(tmp_path):
 
 
 def read_in_child(stores, url, info):
-    import gc
-
     data = stores.read(url, (1, 9), info)
     gc.collect()
     sys.exit(data != DATA[1:9])
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_worker_reads_and_leaves_its_parent_able_to(remote, blob, method):
+def test_a_worker_reads_and_leaves_its_parent_able_to(remote, blob, method, request):
+    gc.freeze()  # so that the child's collection is quick
+    request.addfinalizer(gc.unfreeze)
     url, stores = remote.publish(blob), Stores()
     info = stores.stat(url)
     child = multiprocessing.get_context(method).Process(

@@ -2,9 +2,11 @@
 
 import os
 import random
+import re
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -13,14 +15,18 @@ import fsspec
 from hvd_data.storage.addresses import is_web, login_of, shown
 from hvd_data.storage.errors import AccessDenied, Outage, StorageError
 from hvd_data.storage.settings import patience
-from hvd_data.storage.stores.clients import Client, S3Client, Unfit, WebClient, status_of
+from hvd_data.storage.stores.client import Client
 from hvd_data.storage.stores.contract import Children, Info, Range
 from hvd_data.storage.stores.redaction import redacted
+from hvd_data.storage.stores.replies import Unfit, status_of
+from hvd_data.storage.stores.s3 import S3Client
+from hvd_data.storage.stores.web import WebClient
 
 T = TypeVar("T")
 
 _CLIENTS = {"s3": S3Client, "s3a": S3Client, "http": WebClient, "https": WebClient}
 _EXTRAS = {"s3a": "s3", "https": "http", "gcs": "gs", "abfs": "az"}
+_SETTING = re.compile(r"^(AWS|AZURE|GOOGLE|GCS|HF|FSSPEC|HVD_DATA_STORAGE)_|_proxy$", re.IGNORECASE)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _PATIENCE_AT_FIRST = 10.0  # a store that has never answered is more likely mistyped than down
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -28,7 +34,8 @@ _LASTING_ERRORS = ("ParamValidation", "InvalidURL", "ProfileNotFound", "Certific
 
 _stores: "weakref.WeakSet[RemoteStore]" = weakref.WeakSet()
 # Closing a parent's client would take its sockets out of the event queue that both share.
-_inherited: list[Client | None] = []
+_inherited: list[object] = []
+_recent: deque[tuple[object, Client]] = deque(maxlen=8)
 
 
 class RemoteStore:
@@ -116,7 +123,7 @@ class RemoteStore:
             if self._client is not None:
                 return self._client
             try:
-                self._client = _CLIENTS.get(self._scheme, Client)(self._scheme, self._options)
+                self._client = _shared_client(self._scheme, self._options)
                 return self._client
             except Exception as error:
                 cause = self._described(error, address)
@@ -129,6 +136,18 @@ class RemoteStore:
     def _leave_to_parent(self) -> None:
         _inherited.append(self._client)
         self._client, self._lock = None, threading.Lock()
+
+
+def _shared_client(scheme: str, options: Mapping[str, Any]) -> Client:
+    """Making one takes a quarter of a second, which a concatenation would pay for each part."""
+    variables = {name: value for name, value in os.environ.items() if _SETTING.search(name)}
+    settings = scheme, options, variables
+    for known, client in list(_recent):
+        if known == settings:
+            return client
+    client = _CLIENTS.get(scheme, Client)(scheme, options)
+    _recent.append((settings, client))
+    return client
 
 
 def _lasting(error: Exception, address: str, cause: str) -> OSError | None:
@@ -169,6 +188,8 @@ def _require_client(scheme: str) -> None:
 
 
 def _after_fork() -> None:
+    _inherited.extend(_recent)
+    _recent.clear()
     for store in list(_stores):
         store._leave_to_parent()
 
