@@ -1,9 +1,11 @@
 """One sample through the core and through the real transform."""
 
 import random
+from unittest import mock
 
 import numpy as np
 import torch
+from PIL import Image
 from torchvision import transforms as v1
 
 from hvd_data.compiler.pipelines import recognise
@@ -12,6 +14,14 @@ from hvd_data.native.program import images_in
 from hvd_data.native.request import Rendering
 from tests.native.pictures import picture
 from tests.native.support import difference, render, seed_all
+
+
+def torch_chooses_through_mkl():
+    """Older releases do, and then take as much from their generator for two options as for nine."""
+    few, many = torch.Generator(), torch.Generator()
+    torch.multinomial(torch.ones(2), 1, generator=few)
+    torch.multinomial(torch.ones(9), 1, generator=many)
+    return torch.equal(few.get_state(), many.get_state())
 
 
 def generator_states():
@@ -35,13 +45,17 @@ def worst_difference(pipeline, images, seed):
     return max(difference(one, other) / (form.grey_level or 1e-9) for one, other, form in triples)
 
 
-def is_refused(pipeline, images, seed):
+def is_refused_or_emptied(pipeline, images, seed):
+    """A crop of a tiny image may be empty, and Pillow resizes that to a black one."""
     seed_all(seed)
-    try:
-        pipeline.original(*images)
-    except (ValueError, RuntimeError):
-        return True
-    return False
+    with mock.patch.object(
+        Image.Image, "resize", side_effect=Image.Image.resize, autospec=True
+    ) as resize:
+        try:
+            pipeline.original(*images)
+        except (ValueError, RuntimeError):
+            return True
+    return any(0 in call.args[0].size for call in resize.call_args_list)
 
 
 def check(steps, size, seed, limit):
@@ -54,9 +68,9 @@ def check(steps, size, seed, limit):
         if (found := worst_difference(pipeline, images, own_seed)) is not None:
             assert found <= limit
             return
-        if mirrors or is_refused(pipeline, images, own_seed):
+        if mirrors or is_refused_or_emptied(pipeline, images, own_seed):
             return
-        images = [picture(size[0] + 9, size[1] + 9)]  # a crop of a tiny one may be empty
+        images = [picture(size[0] + 9, size[1] + 9)]
     raise AssertionError("the core declines every sample")
 
 

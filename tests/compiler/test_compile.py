@@ -144,6 +144,14 @@ def target(width=150, height=110):
     }
 
 
+def sanitises_beside_a_flat_mask():
+    try:
+        v2.SanitizeBoundingBoxes()(target())
+    except IndexError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     "steps",
     [
@@ -160,8 +168,16 @@ def target(width=150, height=110):
 )
 def test_masks_and_boxes_move_with_the_image(path, steps):
     image, transform = Image.open(path).convert("RGB"), v2.Compose(steps)
+    if isinstance(steps[-1], v2.SanitizeBoundingBoxes) and not sanitises_beside_a_flat_mask():
+        pytest.skip("this torchvision's SanitizeBoundingBoxes needs a mask for each box")
     check(transform, [path, target()], [image, target()])
     check(transform, *[[{"image": image, **target()}]] * 2)
+
+
+def test_a_choice_too_rare_for_the_self_check_draws_as_torch_does():
+    choice = v2.RandomChoice([v2.RandomInvert(1), v2.RandomSolarize(99, 1), v2.CenterCrop(9)])
+    transform = v2.Compose([v2.Resize(12), v2.RandomApply([choice], 0.02)])
+    check(transform, [picture(30, 20)], [picture(30, 20)], calls=300)
 
 
 def test_a_mask_of_another_size_gets_torchvisions_error(path):

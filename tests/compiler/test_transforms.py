@@ -14,7 +14,7 @@ from torchvision.transforms import InterpolationMode, v2
 from hvd_data.compiler.pipelines import recognise
 from hvd_data.images.photometric import RandomRadiusBlur, RandomThresholdSolarize
 from hvd_data.recipes.deblur.transform import DeblurTransform
-from tests.compiler.oracle import check, check_many, worst_difference
+from tests.compiler.oracle import check, check_many, torch_chooses_through_mkl, worst_difference
 from tests.native.pictures import picture
 from tests.native.support import COLOUR, GEOMETRY, needs_core  # noqa: F401
 
@@ -112,7 +112,9 @@ def warps(api):
 
 def chains(api, steps):
     some = st.lists(steps, min_size=1, max_size=2)
-    holders = st.builds(api.RandomApply, some, CHANCES) | st.builds(api.RandomChoice, some)
+    holders = st.builds(api.RandomApply, some, CHANCES)
+    if api is v1 or not torch_chooses_through_mkl():
+        holders |= st.builds(api.RandomChoice, some)
     return st.lists(steps | holders, min_size=1, max_size=3)
 
 
@@ -247,6 +249,8 @@ def catalogue(api):
 @pytest.mark.parametrize("on_tensor", [False, True], ids=["pillow", "tensor"])
 @pytest.mark.parametrize("step", catalogue(v1) + catalogue(v2), ids=lambda s: type(s).__name__)
 def test_no_ordinary_sample_is_declined(step, on_tensor):
+    if isinstance(step, v2.RandomChoice) and torch_chooses_through_mkl():
+        pytest.skip("this torch draws choices through MKL, so they stay in Python")
     check_many(v1.Compose([v1.PILToTensor()] * on_tensor + [step]), COLOUR, count=12)
 
 

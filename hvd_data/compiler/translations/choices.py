@@ -1,9 +1,11 @@
 """Transforms that hold others."""
 
+import functools
 import itertools
 from typing import Any
 
 import numpy as np
+import torch
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -33,6 +35,17 @@ def _random_choice(transform: Any, subject: Subject) -> list[Op]:
     are_sound = len(weights) == len(branches) and min(weights) >= 0 and 0 < sum(weights) < 1e30
     need(are_sound, f"p={transform.p!r}")
     if type(transform) is v2.RandomChoice:
+        need(_torch_chooses_as_the_core_does(), f"the draws of torch {torch.__version__}")
         return [choose(calculate("torch_multinomial", *weights), branches)]
     *bounds, total = itertools.accumulate(weights)
     return [choose(calculate("rank", PYTHON_RANDOM * total, *bounds), branches)]
+
+
+@functools.cache
+def _torch_chooses_as_the_core_does() -> bool:
+    """Older releases leave these draws to MKL. The self-check could miss a rare choice."""
+    one, other = (torch.Generator().manual_seed(0) for _ in range(2))
+    weights = torch.ones(64, dtype=torch.float32, device="cpu")
+    winner = torch.multinomial(weights, 1, generator=one)
+    draws = torch.rand(64, dtype=torch.float64, device="cpu", generator=other)
+    return int(winner) == int(draws.argmin()) and torch.equal(one.get_state(), other.get_state())

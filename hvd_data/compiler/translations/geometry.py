@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torchvision import transforms as v1
-from torchvision.transforms import v2
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode, v2
 
 from hvd_data.compiler.obstacles import need, side, span
 from hvd_data.compiler.steps import is_v2
@@ -40,7 +41,8 @@ def pillow_scaling(mode: Any) -> Struct:
 def _scaling(transform: Any, subject: Subject) -> Struct:
     name = filter_name(transform.interpolation)
     if subject.is_mask:
-        return struct(filter=_NEAREST.get(name, "torch_nearest"))
+        is_exact = name == "nearest-exact" and _masks_may_be_nearest_exact()
+        return struct(filter="torch_nearest_exact" if is_exact else "torch_nearest")
     if subject.is_pillow:
         return pillow_scaling(transform.interpolation)
     if name in _NEAREST:
@@ -58,6 +60,13 @@ def _pillow_may_resize_down_first() -> bool:
     """Older releases always resize across first."""
     tall = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 16), dtype=np.uint8))
     return tall.resize((15, 32)).tobytes() == tall.resize((16, 32)).resize((15, 32)).tobytes()
+
+
+@functools.cache
+def _masks_may_be_nearest_exact() -> bool:
+    """Older releases of torchvision ignore `interpolation` for a mask."""
+    mask = tv_tensors.Mask([[0, 1, 0]], dtype=torch.uint8, device="cpu")
+    return bool(v2.functional.resize(mask, [1, 1], InterpolationMode.NEAREST_EXACT))
 
 
 @translates(v1.Resize, v2.Resize)
