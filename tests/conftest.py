@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -14,6 +15,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# From Python 3.14 workers come from a fork server, and each would spend seconds on its imports.
+multiprocessing.set_forkserver_preload(["torchvision", "hvd_data", "pytest", "hypothesis"])
+
 
 @pytest.fixture(scope="session")
 def corpus():
@@ -22,3 +26,12 @@ def corpus():
     if not folder:
         pytest.skip("HVD_DATA_CORPUS does not name a folder of real files")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def forked_workers():
+    """For a test whose workers get what cannot be pickled. Python 3.14 does not fork by default."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)

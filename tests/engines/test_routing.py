@@ -224,6 +224,7 @@ def test_a_collate_fn_gets_the_samples(root):
     assert_close(list(ours), list(theirs))
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_worker_init_fn_may_change_the_transform(root):
     def shrink(worker_id):
         get_worker_info().dataset.transform = augmenting(size=5)

@@ -108,6 +108,7 @@ def test_workers_stop_even_while_the_error_is_held():
     assert kept.value.__traceback__ is not None
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_batch_that_cannot_be_pickled_is_an_error():
     with pytest.raises(TypeError, match="pickle"):
         list(alone(Draws(4), 2, num_workers=1, collate_fn=lambda samples: threading.Lock()))

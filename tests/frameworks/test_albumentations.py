@@ -47,6 +47,7 @@ def in_a_closure():
         in_a_closure,
     ],
 )
+@pytest.mark.usefixtures("forked_workers")
 def test_a_pipeline_follows_the_samples_seed(make):
     def two_epochs(**options):
         return torch.cat(list(alone(make(), 2, **options).stream(8))).tolist()

@@ -131,6 +131,7 @@ def test_a_batch_of_none_is_delivered():
 @pytest.mark.parametrize(
     ("allocate", "kind"), [(bytearray, MemoryError), (torch.empty, RuntimeError)]
 )
+@pytest.mark.usefixtures("forked_workers")
 def test_running_out_of_memory_names_the_file(tmp_path, workers, allocate, kind):
     (tmp_path / "class").mkdir()
     Image.new("RGB", (4, 4)).save(tmp_path / "class" / "huge.png")

@@ -109,6 +109,7 @@ def test_a_change_that_has_no_effect_is_named_once(name, value):
     list(loader)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_options_may_change_between_epochs():
     loader = alone(Draws(4), 2)
     list(loader)
