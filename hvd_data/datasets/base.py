@@ -4,6 +4,7 @@ Both keep reading pixels apart from making the sample, so that the fast path can
 its own way.
 """
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -150,3 +151,13 @@ def checked_transform(name: str, transform: Transform | None) -> Transform | Non
             "join several transforms with torchvision.transforms.Compose"
         )
     return transform
+
+
+def takes_two(transform: Transform) -> bool:
+    try:
+        inspect.signature(getattr(transform, "forward", transform), follow_wrapped=False).bind(0, 0)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # compiled functions may not tell
+    return True

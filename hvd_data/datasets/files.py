@@ -3,10 +3,11 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from PIL import Image
 
+from hvd_data.arguments import whole_number
 from hvd_data.datasets.roots import Found, Root
 from hvd_data.images.cache import PixelCache, open_cache
 from hvd_data.images.decoding import MAX_PIXELS, decode_image
@@ -23,14 +24,20 @@ class EncodedImages:
     """The `Images` of any source. `root` says where it is, for people."""
 
     def __init__(
-        self, source: Source, root: str, exif: bool = True, cache: PixelCache | None = None
+        self,
+        source: Source,
+        root: str,
+        exif: bool = True,
+        cache: PixelCache | None = None,
+        reduce_to: int | None = None,
     ) -> None:
         self.source, self.root = source, root
         self.exif = exif
         self.cache = cache
+        self.reduce_to = checked_reduce_to(reduce_to)
         self.part = source.part if isinstance(source, PartSource) else None
         if self.part is not None and cache is not None:
-            self.part.is_cached = partial(_is_cached, cache, self.turning)
+            self.part.is_cached = partial(_is_cached, cache, self.turning, self.reduce_to)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -48,19 +55,19 @@ class EncodedImages:
     def decode(self, index: int) -> Image.Image:
         """The image, from its bytes."""
         with self.source.open(index) as file:
-            return decode_image(file, self.path(index), self.exif)
+            return decode_image(file, self.path(index), self.exif, self.reduce_to)
 
     def load(self, index: int) -> Image.Image:
         """The image, through the cache where there is one."""
         if self.cache is None:
             return self.decode(index)
-        version = partial(self.source.version, index)
-        return croppable(self.cache.load(version, self.turning, lambda: self.decode(index)))
+        version, decode = partial(self.source.version, index), partial(self.decode, index)
+        return croppable(self.cache.load(version, self.turning, decode, self.reduce_to))
 
     def fetch(self, indices: Indices) -> Inputs:
         located: Any = self.source.fetch(indices)
         memory = None if self.cache is None else self.cache.memory
-        return Inputs(located, self.turning, MAX_PIXELS, cache=memory)
+        return Inputs(located, self.turning, MAX_PIXELS, cache=memory, reduce_to=self.reduce_to)
 
 
 class ImageFiles(EncodedImages):
@@ -72,6 +79,7 @@ class ImageFiles(EncodedImages):
         paths: PackedStrings | Found,
         exif: bool = True,
         cache: PixelCache | None = None,
+        reduce_to: int | None = None,
     ) -> None:
         found = paths if isinstance(paths, Found) else Found(paths)
         self.paths = found.paths
@@ -80,7 +88,18 @@ class ImageFiles(EncodedImages):
         else:
             name = str(Path(root).expanduser().absolute())
             source = LocalFiles(name, found.paths)
-        super().__init__(source, name, exif, cache)
+        super().__init__(source, name, exif, cache, reduce_to)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "source" in state:
+            self.__dict__.update(state)
+        else:  # pickled by version 0.1
+            ImageFiles.__init__(self, **state)
+
+
+def checked_reduce_to(reduce_to: int | None) -> int | None:
+    # No side is longer than that, and the core's integers hold it.
+    return None if reduce_to is None else min(whole_number("reduce_to", reduce_to, 1), MAX_PIXELS)
 
 
 def cache_for(root: Address, budget: str | int | None) -> PixelCache | None:
@@ -91,6 +110,5 @@ def cache_for(root: Address, budget: str | int | None) -> PixelCache | None:
     )
 
 
-def _is_cached(cache: PixelCache, turning: Turning, stamp: Stamp) -> bool:
-    key = (*memory_version(*stamp), get_args(Turning).index(turning))
-    return bool(cache._table._locate(key)[1])
+def _is_cached(cache: PixelCache, turning: Turning, reduce_to: int | None, stamp: Stamp) -> bool:
+    return cache.has(memory_version(*stamp), turning, reduce_to)

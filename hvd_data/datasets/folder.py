@@ -33,6 +33,7 @@ class ImageFolder(ImageDataset):
         classes: The names to number by. Give a validation set its training set's `classes`.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
         storage_options: For the client of the store that the data is in.
         index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
@@ -41,6 +42,7 @@ class ImageFolder(ImageDataset):
     files: ImageFiles
     classes: list[str]
     class_to_idx: dict[str, int]
+    _is_folder = True  # for what version 0.1 pickled
 
     def __init__(
         self,
@@ -51,6 +53,7 @@ class ImageFolder(ImageDataset):
         classes: Iterable[str] | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         index: Address | None = None,
         disk_cache: str | int | None = None,
@@ -72,7 +75,7 @@ class ImageFolder(ImageDataset):
             check_numbered_folders(self.class_to_idx, counts, self.root)
             numbers = [self.class_to_idx[name] for name in counts]
         self._targets = np.repeat(np.array(numbers, np.int64), list(filter(None, counts.values())))
-        super().__init__(ImageFiles(place, images, exif, pixel_cache), transform)
+        super().__init__(ImageFiles(place, images, exif, pixel_cache, reduce_to), transform)
 
     def find_classes(self, directory: Address) -> tuple[list[str], dict[str, int]]:
         """The class folders and their numbers. A subclass may override it, as in torchvision."""
@@ -94,7 +97,9 @@ class ImageFolder(ImageDataset):
     @property
     def loader(self) -> Callable[[str], Image.Image]:
         """From a path to its image, for subclasses that read `samples` as torchvision's do."""
-        return partial(read_image, exif=self.files.exif) if self._is_folder else self._load_by_path
+        if not self._is_folder:
+            return self._load_by_path
+        return partial(read_image, exif=self.files.exif, reduce_to=self.files.reduce_to)
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:
         target = self._targets.item(index)

@@ -9,15 +9,15 @@ import torch
 from torchvision.transforms import v2
 
 from hvd_data.arguments import checked_index
-from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
+from hvd_data.datasets.base import ImageDataset, Transform, checked_transform, takes_two
 from hvd_data.datasets.columns import Column, by_position, check_length
-from hvd_data.datasets.files import EncodedImages, cache_for
+from hvd_data.datasets.files import EncodedImages, cache_for, checked_reduce_to
 from hvd_data.datasets.ingredients import Images, Ingredients
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.listed_images import picture_array, source_of
 from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
-from hvd_data.datasets.paired import _takes_two
 from hvd_data.datasets.roots import open_listed
+from hvd_data.images.decoding import reduction_for
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, normalised, scheme_of, shown
 
@@ -35,6 +35,7 @@ class ImageList(ImageDataset):
         root: Any place that relative paths start from. The default is the working directory.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
         storage_options: For the client of the store that the data is in.
         index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
@@ -52,6 +53,7 @@ class ImageList(ImageDataset):
         root: str | os.PathLike[str] | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         index: Address | None = None,
         disk_cache: str | int | None = None,
@@ -74,12 +76,17 @@ class ImageList(ImageDataset):
         if files is None:
             source = source_of("images", images, part_of, cache is not None)
             kind = EncodedImages if masks is None else UnturnedImages
-            files = kind(source, self.root, exif, pixel_cache)
+            files = kind(source, self.root, exif, pixel_cache, reduce_to)
+        elif reduction_for(files.pictures.shape[1:3], checked_reduce_to(reduce_to)) > 1:
+            raise ValueError(
+                f"reduce_to={reduce_to} saves decoding, and an array is decoded already; leave it "
+                "out, and resize in the transform"
+            )
         self._masks: Masks | None = None
         if masks is not None:
             check_length("masks", masks := by_position("masks", masks), len(images))
             source = source_of("masks", masks, part_of, cache is not None)
-            self._masks = Masks(source, self.root, exif, pixel_cache)
+            self._masks = Masks(source, self.root, exif, pixel_cache, reduce_to)
             self._masks.take_depth_of_first()
         super().__init__(files, transform)
 
@@ -175,7 +182,7 @@ def _check_arguments(targets: Any, transform: Any, on_target: Any, masks: Any, f
         raise TypeError(
             f"fields is a {type(fields).__name__}; give a list of columns: fields=[df.age]"
         )
-    if masks is not None and callable(transform) and not _takes_two(transform):
+    if masks is not None and callable(transform) and not takes_two(transform):
         raise TypeError(
             f"the transform, a {type(transform).__name__}, cannot be called as "
             "transform(image, mask); those of torchvision.transforms.v2 can, and move both alike"

@@ -10,14 +10,22 @@ from torchvision import tv_tensors
 
 from hvd_data.datasets.files import EncodedImages
 from hvd_data.datasets.ingredients import OwnImages
-from hvd_data.images.decoding import TO_UPRIGHT, ImageError, decode_image, identify, orientation_of
-from hvd_data.images.masks import decode_mask, turned_with
+from hvd_data.images.decoding import (
+    TO_UPRIGHT,
+    ImageError,
+    decode_image,
+    identify,
+    orientation_of,
+    reduction_for,
+    stored_size,
+)
+from hvd_data.images.masks import Size, decode_mask, reduced_with, turned_with
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
 
 
 class UnturnedImages(EncodedImages):
-    """The core leaves it to `MaskedImages` to turn these, since their masks must turn too."""
+    """The core leaves it to `load_with_mask` to turn these, since their masks must turn too."""
 
     @property
     def turning(self) -> Turning:
@@ -25,16 +33,16 @@ class UnturnedImages(EncodedImages):
 
     def decode(self, index: int) -> Image.Image:
         with self.source.open(index) as file:
-            return decode_image(file, self.path(index), exif=False)
+            return decode_image(file, self.path(index), exif=False, reduce_to=self.reduce_to)
 
-    def orientation(self, index: int) -> int:
-        """1 also for a file that is no picture, which `decode` reports."""
+    def header(self, index: int) -> tuple[Size | None, int]:
+        """The stored size and the orientation. `decode` reports a file that is no picture."""
         with contextlib.suppress(ImageError), self.source.open(index) as file:
             image = identify(file)
-            # A PNG's would be looked for by decoding it all.
-            if self.exif and (image.format != "PNG" or "exif" in image.info):
-                return orientation_of(image)
-        return 1
+            # A PNG's orientation would be looked for by decoding it all.
+            may_turn = self.exif and (image.format != "PNG" or "exif" in image.info)
+            return stored_size(image), orientation_of(image) if may_turn else 1
+        return None, 1
 
 
 class Masks(EncodedImages):
@@ -52,25 +60,29 @@ class Masks(EncodedImages):
 
     def fetch(self, indices: Indices) -> Inputs:
         inputs = replace(super().fetch(indices), is_mask=True)
-        # The core decodes masks of bytes only.
-        return inputs if self.dtype == torch.uint8 else replace(inputs, max_pixels=0, cache=None)
+        # The core decodes masks of bytes only, and compares sizes only after reducing.
+        is_for_core = self.dtype == torch.uint8 and self.reduce_to is None
+        return inputs if is_for_core else replace(inputs, max_pixels=0, cache=None)
 
 
 def load_with_mask(images: OwnImages, masks: Masks, index: int) -> tuple[Image.Image, torch.Tensor]:
-    orientation = images.orientation(index) if isinstance(images, UnturnedImages) else 1
+    size, orientation = images.header(index) if isinstance(images, UnturnedImages) else (None, 1)
     mask, is_turned = masks.read(index)
-    if isinstance(images, UnturnedImages) and orientation in TO_UPRIGHT:
-        stored = images.decode(index)  # not through the cache, where the core would find it
-        mask = mask if is_turned else turned_with(mask, stored, orientation, masks.path(index))
-        image = stored.transpose(TO_UPRIGHT[orientation])
+    if isinstance(images, UnturnedImages) and size and orientation in TO_UPRIGHT:
+        # Not through the cache, where the core would find it.
+        image = images.decode(index).transpose(TO_UPRIGHT[orientation])
+        mask = mask if is_turned else turned_with(mask, size, orientation, masks.path(index))
+        size = (size[1], size[0]) if orientation >= 5 else size
     else:
         image = images.load(index)
-    if image.size != mask.size:
+    width, height = size or image.size
+    if (width, height) != mask.size:
         raise ImageError(
-            f"in row {index}, the image {images.path(index)} is {image.width} x {image.height} but "
+            f"in row {index}, the image {images.path(index)} is {width} x {height} but "
             f"its mask {masks.path(index)} is {mask.width} x {mask.height}; resize the mask with "
             "nearest interpolation, or check that the two lists are in the same order"
         )
+    mask = reduced_with(mask, reduction_for(mask.size, masks.reduce_to), orientation)
     numbers = torch.from_numpy(np.array(mask))
     if masks.dtype == torch.uint8 and numbers.dtype != torch.uint8 and numbers.max() > 255:
         raise ImageError(

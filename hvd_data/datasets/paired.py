@@ -1,11 +1,10 @@
 """Input images, each with a target image."""
 
-import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from hvd_data.datasets.base import PairDataset, Transform
+from hvd_data.datasets.base import PairDataset, Transform, takes_two
 from hvd_data.datasets.files import ImageFiles, cache_for
 from hvd_data.datasets.mask_signs import warn_of_masks
 from hvd_data.datasets.pairing import find_pairs
@@ -23,6 +22,7 @@ class PairedFolder(PairDataset):
         transform: Called as `transform(input, target)`, and returns both.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
         storage_options: For the client of the store that the data is in.
         index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
@@ -37,13 +37,14 @@ class PairedFolder(PairDataset):
         *,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         index: Address | None = None,
         disk_cache: str | int | None = None,
     ) -> None:
         place = open_root(root, storage_options, index, disk_cache)
         self.root = place.name
-        if callable(transform) and not _takes_two(transform):
+        if callable(transform) and not takes_two(transform):
             raise TypeError(
                 f"the transform, a {type(transform).__name__}, cannot be called as "
                 "transform(input, target); those of torchvision.transforms.v2 can, "
@@ -51,7 +52,7 @@ class PairedFolder(PairDataset):
             )
         pixel_cache = cache_for(self.root, cache)
         inputs, targets = (
-            ImageFiles(place, paths, exif, pixel_cache)
+            ImageFiles(place, paths, exif, pixel_cache, reduce_to)
             for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
         warn_of_masks(inputs, targets)
@@ -64,13 +65,3 @@ class PairedFolder(PairDataset):
                 "it is called as transform(input, target), and must return both"
             )
         return pair[0], pair[1]
-
-
-def _takes_two(transform: Transform) -> bool:
-    try:
-        inspect.signature(getattr(transform, "forward", transform), follow_wrapped=False).bind(0, 0)
-    except TypeError:
-        return False
-    except ValueError:
-        pass  # compiled functions may not tell
-    return True

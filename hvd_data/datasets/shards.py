@@ -34,6 +34,7 @@ class ImageShards(ImageDataset):
         fields: The members or columns that follow it. By default the class, where there is one.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
         storage_options: For the client of the store that the data is in.
         index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
@@ -49,6 +50,7 @@ class ImageShards(ImageDataset):
         fields: str | Iterable[str] | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         index: Address | None = None,
         disk_cache: str | int | None = None,
@@ -71,7 +73,7 @@ class ImageShards(ImageDataset):
             self.classes = classes
             self.class_to_idx = {name: number for number, name in enumerate(classes)}
         images = EncodedImages(
-            PartSource(part, table), table.name, exif, cache_for(table.name, cache)
+            PartSource(part, table), table.name, exif, cache_for(table.name, cache), reduce_to
         )
         super().__init__(images, transform)
 

@@ -31,6 +31,7 @@ class ImageTable(ImageDataset):
         encoding: For text that is neither Unicode nor Windows-1252.
         exif: Whether to turn photographs upright.
         cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
+        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
         storage_options: For the client of the store that the data is in.
         index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
@@ -50,6 +51,7 @@ class ImageTable(ImageDataset):
         encoding: str | None = None,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         index: Address | None = None,
         disk_cache: str | int | None = None,
@@ -75,7 +77,7 @@ class ImageTable(ImageDataset):
         else:
             self.classes = found.classes
             self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
-        files = ImageFiles(found.place, found.paths, exif, cache_for(self.root, cache))
+        files = ImageFiles(found.place, found.paths, exif, cache_for(self.root, cache), reduce_to)
         super().__init__(files, transform)
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from PIL import Image
 
-from hvd_data.images.cache_table import Table
+from hvd_data.images.cache_table import FileKey, Table
 from hvd_data.native.inputs import Turning
 from hvd_data.runtime.resources import usable_memory
 from hvd_data.runtime.shared_memory import SharedMemory
@@ -86,15 +86,24 @@ class PixelCache:
         version: Callable[[], Version | None],
         turning: Turning,
         decode: Callable[[], Image.Image],
+        reduce_to: int | None = None,
     ) -> Image.Image:
         """The RGB image of the bytes that `version()` stands for, or else that of `decode()`."""
         before = version()
         if before is None:
             return decode()
-        key = (*before, get_args(Turning).index(turning))  # as in native/src/io/file.cpp
+        key = _key(before, turning, reduce_to)
         image = self._table.find(key)
         if image is None:
             image = decode()
             if version() == before:
                 self._table.add(key, image)
         return image
+
+    def has(self, version: Version, turning: Turning, reduce_to: int | None) -> bool:
+        return self._table.has(_key(version, turning, reduce_to))
+
+
+def _key(version: Version, turning: Turning, reduce_to: int | None) -> FileKey:
+    """As in native/src/io/file.cpp, where bit 2 is for masks."""
+    return (*version, get_args(Turning).index(turning) | (reduce_to or 0) << 3)

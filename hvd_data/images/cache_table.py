@@ -42,6 +42,9 @@ class Table:
     def used_bytes(self) -> int:
         return self._word(0)
 
+    def has(self, key: FileKey) -> bool:
+        return bool(self._locate(key)[1])
+
     def find(self, key: FileKey) -> Image.Image | None:
         _, entry = self._locate(key)
         if not entry:

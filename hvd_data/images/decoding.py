@@ -27,7 +27,7 @@ TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_TO_STORED = {**TO_UPRIGHT, 6: TO_UPRIGHT[8], 8: TO_UPRIGHT[6]}
+TO_STORED = {**TO_UPRIGHT, 6: TO_UPRIGHT[8], 8: TO_UPRIGHT[6]}
 
 # Registers the plugins now, so that each forked worker need not.
 Image.init()
@@ -101,7 +101,7 @@ def _decode(file: BinaryIO, exif: bool, reduce_to: int | None) -> Image.Image:
         reduction = 1
     if image.format == "TIFF":
         # Pillow turns a TIFF upright as it loads it.
-        turn = None if exif else _TO_STORED.get(orientation_of(image))
+        turn = None if exif else TO_STORED.get(orientation_of(image))
         _allocate_large_tiff(image)
         load_whole(image, file)
     else:
@@ -109,6 +109,8 @@ def _decode(file: BinaryIO, exif: bool, reduce_to: int | None) -> Image.Image:
         turn = TO_UPRIGHT.get(orientation_of(image)) if exif else None
     pixels = _to_rgb(image)
     del image  # or turning would hold a third copy
+    if turn is not None and not exif:  # a TIFF, which is reduced as it is stored
+        pixels, turn = pixels.transpose(turn), None
     pixels = pixels if reduction == 1 else pixels.reduce(reduction)
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}
@@ -130,11 +132,18 @@ def orientation_of(image: Image.Image) -> int:
         return 1  # broken metadata beside sound pixels: viewers show those as stored
 
 
+def stored_size(image: Image.Image) -> tuple[int, int]:
+    """Before any turn, of an image that is not yet loaded."""
+    if image.format != "TIFF":
+        return image.size
+    tags = image.getexif()
+    return tags[_TAG.ImageWidth], tags[_TAG.ImageLength]
+
+
 def _allocate_large_tiff(image: Image.Image) -> None:
     """The TIFF plugin applies Pillow's pixel limit when it has to allocate."""
     if exceeds_pillows_limit(image):
-        tags = image.getexif()
-        image.im = Image.new(image.mode, (tags[_TAG.ImageWidth], tags[_TAG.ImageLength])).im
+        image.im = Image.new(image.mode, stored_size(image)).im
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from hvd_data.images.decoding import TO_UPRIGHT, ImageError, identify, orientation_of
+from hvd_data.images.decoding import TO_STORED, TO_UPRIGHT, ImageError, identify, orientation_of
 from hvd_data.images.pillow_guards import truncation_refused
 from hvd_data.images.truncation import load_whole
+
+Size = tuple[int, int]
 
 # Pillow stretches shallow greys to 0..255.
 _STRETCH = {"L;2": 85, "L;4": 17}
@@ -50,11 +52,11 @@ def _numbers(image: Image.Image) -> NDArray[Any]:
     return numbers if numbers.itemsize == 1 else numbers.astype(np.int32)
 
 
-def turned_with(mask: Image.Image, stored: Image.Image, orientation: int, name: str) -> Image.Image:
-    """A mask without EXIF, for a picture `stored` in that orientation, which will be turned."""
-    if mask.size != stored.size:
+def turned_with(mask: Image.Image, stored: Size, orientation: int, name: str) -> Image.Image:
+    """A mask without EXIF, for a picture of the `stored` size and that orientation."""
+    if mask.size != stored:
         return mask  # it fits the upright picture, or nothing
-    if orientation < 5 or stored.width == stored.height:
+    if orientation < 5 or mask.width == mask.height:
         warnings.warn(
             f"The mask {name} is turned with its picture, which has the EXIF orientation "
             f"{orientation}. If it was drawn on the upright picture, that is wrong, and the sizes "
@@ -62,3 +64,17 @@ def turned_with(mask: Image.Image, stored: Image.Image, orientation: int, name: 
             stacklevel=2,
         )
     return mask.transpose(TO_UPRIGHT[orientation])
+
+
+def reduced_with(mask: Image.Image, reduction: int, orientation: int) -> Image.Image:
+    """The middle of each block that the picture averages. Blocks start at its stored corner."""
+    if reduction == 1:
+        return mask
+    if orientation in TO_STORED:
+        stored = reduced_with(mask.transpose(TO_STORED[orientation]), reduction, 1)
+        return stored.transpose(TO_UPRIGHT[orientation])
+    rows, columns = (
+        np.minimum(np.arange(0, side, reduction) + reduction // 2, side - 1)
+        for side in (mask.height, mask.width)
+    )
+    return Image.fromarray(np.asarray(mask)[np.ix_(rows, columns)])

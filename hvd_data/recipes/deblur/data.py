@@ -21,7 +21,7 @@ class Data:
     """The loaders that `args` asks for, by mode.
 
     Args:
-        args: DeepDeblur's options. The built-in datasets also read `cache` and `exif` from it.
+        args: DeepDeblur's options. The built-in datasets read `cache`, `exif`, `reduce_to` too.
         builtin: Use the built-in datasets even where the project has modules `data.<name>`.
         **loader_options: For every `Loader`.
     """
@@ -127,8 +127,9 @@ class Data:
             root = self._required("demo_input_dir", mode)
         else:
             root = os.path.join(self._required("data_root", mode), name, mode)
-        exif, cache = self._option("exif", True), self._option("cache", None)
-        return DeblurDataset(name, root, mode, self._transform(mode), exif=exif, cache=cache)
+        options = {key: self._option(key, None) for key in ("cache", "reduce_to")}
+        exif = self._option("exif", True)
+        return DeblurDataset(name, root, mode, self._transform(mode), exif=exif, **options)
 
     def _transform(self, mode: str) -> DeblurTransform:
         scales = self._count("n_scales", 3)

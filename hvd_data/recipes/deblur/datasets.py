@@ -24,12 +24,13 @@ class DeblurDataset(PairDataset):
         *,
         exif: bool = True,
         cache: str | int | None = None,
+        reduce_to: int | None = None,
     ) -> None:
         root = existing_folder(root)
         blurred, sharp = _find(name, root, mode)
         pixel_cache = cache_for(root, cache)
-        inputs = ImageFiles(root, blurred, exif, pixel_cache)
-        targets = None if sharp is None else ImageFiles(root, sharp, exif, pixel_cache)
+        inputs = ImageFiles(root, blurred, exif, pixel_cache, reduce_to)
+        targets = None if sharp is None else ImageFiles(root, sharp, exif, pixel_cache, reduce_to)
         super().__init__(inputs, targets, transform)
         self._names = blurred
 

@@ -41,9 +41,14 @@ class AttributeDataset(ImageDataset):
     """Items are `(image, float 0/1 vector, the image's path)`."""
 
     def __init__(
-        self, found: Attributes, transform: Transform, exif: bool, cache: str | int | None
+        self,
+        found: Attributes,
+        transform: Transform,
+        exif: bool = True,
+        cache: str | int | None = None,
+        reduce_to: int | None = None,
     ) -> None:
-        files = ImageFiles(found.root, found.paths, exif, cache_for(found.root, cache))
+        files = ImageFiles(found.root, found.paths, exif, cache_for(found.root, cache), reduce_to)
         super().__init__(files, transform)
         self.labels = found.values
         if found.names is not None:

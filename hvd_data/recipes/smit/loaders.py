@@ -41,7 +41,7 @@ def get_loader(
         num_workers: As in `Loader`.
         HOROVOD: Has no effect: the launcher decides.
         builtin: Use the built-in dataset even where the project has a module `datasets.<Name>`.
-        **kwargs: For the dataset (built-ins take `root`, `cache` and `exif`), except
+        **kwargs: For the dataset (built-ins take `root`, `cache`, `exif` and `reduce_to`), except
             `loader_options`, a dict for `Loader`.
     """
     init_horovod_if_imported()
@@ -87,10 +87,14 @@ def get_loader(
     elif name in READERS:
         root = existing_folder(kwargs.pop("root", None) or os.path.join("data", name))
         found = READERS[name](root, mode_data=mode_data, mode=mode, image_size=image_size, **kwargs)
-        samples = AttributeDataset(found, transform, kwargs.get("exif", True), kwargs.get("cache"))
+        samples = AttributeDataset(found, transform, **_given(kwargs))
     else:
         samples = _folder(dataset, mode, transform, kwargs)
     return Loader(samples, batch_size, **options)
+
+
+def _given(kwargs: dict[str, Any], *more: str) -> dict[str, Any]:
+    return {key: kwargs[key] for key in ("exif", "cache", "reduce_to", *more) if key in kwargs}
 
 
 def _folder(path: object, mode: str, transform: Transform, kwargs: dict[str, Any]) -> SmitFolder:
@@ -106,7 +110,7 @@ def _folder(path: object, mode: str, transform: Transform, kwargs: dict[str, Any
             f"built-in {', '.join(READERS)}; check the name and the working directory"
         )
     root = existing_folder(path)
-    options = {key: kwargs[key] for key in ("classes", "exif", "cache") if key in kwargs}
+    options = _given(kwargs, "classes")
     splits = _splits(root, mode)
     if not splits:
         return SmitFolder(root, transform, **options)
