@@ -7,21 +7,22 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from hvd_data.cli.command import CommandError, Parser
 from hvd_data.storage.addresses import shown
 
 if TYPE_CHECKING:
     from hvd_data.datasets.roots import Root
+    from hvd_data.storage.packed import PackedStrings
 
-Kind = Literal["classes", "flat", "pairs", "shards", "table"]
+Kind = Literal["classes", "flat", "masks", "pairs", "shards", "table"]
 ROLES = ("train", "val", "test", None)
 
 PATH_HELP = (
-    "PATH is a folder per class, a flat folder, a tree of image pairs, a folder of splits "
-    "(train, val, test) of any of those, a label table, or tar or Parquet shards. A folder may "
-    "be a zip or a tar, and any PATH a URL."
+    "PATH is a folder per class, a flat folder, a tree of image pairs or of images and masks, a "
+    "folder of splits (train, val, test) of any of those, a label table, or tar or Parquet "
+    "shards. A folder may be a zip or a tar, and any PATH a URL."
 )
 _PAIR_NAMES = (
     ("blur_gamma", "sharp"),
@@ -31,6 +32,8 @@ _PAIR_NAMES = (
     ("noisy", "clean"),
     *((f"{split}_blur", f"{split}_sharp") for split in ("train", "val", "test")),
 )
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
+_MASK_FOLDERS = ("masks", "mask", "segmentationclass", "labels", "label", "annotations", "seg")
 _MOST_WRAPPERS = 3
 _SCENES_PROBED = 5
 
@@ -50,10 +53,25 @@ class Split:
         return {
             "classes": "a folder per class",
             "flat": "images without labels",
+            "masks": "images in {}/ with masks in {}/".format(*self.pair),
             "pairs": "pairs of {}/ and {}/".format(*self.pair),
             "shards": "shards",
             "table": "a label table",
         }[self.kind]
+
+    def pairs(self) -> "tuple[PackedStrings, PackedStrings]":
+        from hvd_data.datasets.pairing import find_pairs
+
+        # Pascal VOC has masks for only some of its images.
+        is_voc = self.kind == "masks" and self.pair[0] == "JPEGImages"
+        return find_pairs(self.root, *self.pair, skip_lone_inputs=is_voc)
+
+
+class Folders(NamedTuple):
+    """Two folders whose files belong together."""
+
+    kind: Kind
+    names: tuple[str, str]
 
 
 def add_path_arguments(parser: Parser) -> None:
@@ -64,6 +82,9 @@ def add_path_arguments(parser: Parser) -> None:
     group = parser.add_argument_group("where PATH does not say enough")
     group.add_argument(
         "--pair", nargs=2, metavar=("INPUT", "TARGET"), help="the names of a pair's two folders"
+    )
+    group.add_argument(
+        "--masks", nargs=2, metavar=("IMAGES", "MASKS"), help="the same for segmentation masks"
     )
     group.add_argument("--image", metavar="NAME", help="the shards' member or column of images")
     group.add_argument("--root", metavar="DIR", help="where a table's images are")
@@ -122,20 +143,23 @@ def find_splits(arguments: argparse.Namespace) -> list[Split]:
     from hvd_data.cli.places import is_table, open_place
     from hvd_data.datasets.roots import Root
 
-    pair = (arguments.pair[0], arguments.pair[1]) if arguments.pair else None
+    if arguments.pair and arguments.masks:
+        raise CommandError("give --pair for two pictures or --masks for segmentation, not both")
+    names = arguments.pair or arguments.masks
+    pair = Folders("pairs" if arguments.pair else "masks", tuple(names)) if names else None
     if is_table(arguments):
         return [_table(arguments.path, pair)]
     place = open_place(arguments)
     if not isinstance(place, Root):
         if pair:
-            raise CommandError(f"{shown(arguments.path)} holds shards, and --pair is for a folder")
+            raise CommandError(f"{shown(arguments.path)} holds shards, and {_flag(pair)}")
         return [Split(name, "shards", label, shards=files) for name, label, files in place]
     if arguments.image:
         raise CommandError(f"{place.name} holds no shards, and --image is for those")
     return _splits_in(place, pair)
 
 
-def _splits_in(root: "Root", pair: tuple[str, str] | None) -> list[Split]:
+def _splits_in(root: "Root", pair: Folders | None) -> list[Split]:
     from hvd_data.datasets.splits import are_splits, role_of
 
     # Archives often wrap their content in a folder or two.
@@ -149,33 +173,55 @@ def _splits_in(root: "Root", pair: tuple[str, str] | None) -> list[Split]:
             break
         inner = inner.inside(folders[0])
     found = _dataset("", inner, pair)
-    return [found if found.kind == "pairs" else _dataset("", root, pair)]
+    return [found if found.kind in ("pairs", "masks") else _dataset("", root, pair)]
 
 
-def _table(path: str, pair: tuple[str, str] | None) -> Split:
+def _table(path: str, pair: Folders | None) -> Split:
     from hvd_data.datasets.scanning import EXTENSIONS
 
     if path.lower().endswith(EXTENSIONS):
         raise CommandError(f"{shown(path)} is one image; give its folder, or a label table")
     if pair:
-        raise CommandError(f"{shown(path)} is a file, and --pair is for a folder")
+        raise CommandError(f"{shown(path)} is a file, and {_flag(pair)}")
     return Split("", "table", shown(os.path.expanduser(path)))
 
 
-def _dataset(name: str, root: "Root", given: tuple[str, str] | None) -> Split:
+def _dataset(name: str, root: "Root", given: Folders | None) -> Split:
     folders = root.image_folders()
     places = [root, *map(root.inside, folders[:_SCENES_PROBED])]
     if pair := given or next(filter(None, (_pair_in(place, None) for place in places)), None):
-        return Split(name, "pairs", root.name, pair, root)
+        return Split(name, pair.kind, root.name, pair.names, root)
     return Split(name, "classes" if folders else "flat", root.name, root=root)
 
 
-def _pair_in(root: "Root", given: tuple[str, str] | None) -> tuple[str, str] | None:
+def _pair_in(root: "Root", given: Folders | None) -> Folders | None:
     """Two folders are a pair if they share a name: blur/ and sharp/ may also be two classes."""
-    for pair in [given] if given else _PAIR_NAMES:
-        if all(map(root.is_folder, pair)) and _stems(root, pair[0]) & _stems(root, pair[1]):
+    for pair in [given] if given else _candidates(root):
+        first, second = pair.names
+        if all(map(root.is_folder, pair.names)) and _stems(root, first) & _stems(root, second):
             return pair
     return None
+
+
+def _candidates(root: "Root") -> Iterator[Folders]:
+    yield from (Folders("pairs", names) for names in _PAIR_NAMES)
+    # Detection datasets have a labels/ too, of text files.
+    if named_like_masks(root.entries()[0]) and (names := named_like_masks(root.image_folders())):
+        yield Folders("masks", names)
+
+
+def named_like_masks(folders: list[str]) -> tuple[str, str] | None:
+    """The folders of images and of masks, to go by their names."""
+    spelled = {name.lower(): name for name in folders}
+    images, masks = (
+        next(filter(None, map(spelled.get, known)), None)
+        for known in (_IMAGE_FOLDERS, _MASK_FOLDERS)
+    )
+    return (images, masks) if images and masks else None
+
+
+def _flag(pair: Folders) -> str:
+    return f"{'--pair' if pair.kind == 'pairs' else '--masks'} is for a folder"
 
 
 def _stems(root: "Root", folder: str) -> set[str]:

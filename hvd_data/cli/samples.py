@@ -38,6 +38,10 @@ def chosen_transform(split: Split, arguments: argparse.Namespace) -> Any:
     from torchvision import transforms
     from torchvision.transforms import v2
 
+    if split.kind == "masks":
+        steps = [v2.RandomResizedCrop(arguments.size), v2.RandomHorizontalFlip(), v2.ToImage()]
+        floats = v2.ToDtype(torch.float32, scale=True)  # which leaves masks alone
+        return v2.Compose([*steps, floats, v2.Normalize(_MEAN, _STD)])
     if split.kind == "pairs":
         # Given two images, v2 does the same to both.
         steps = [v2.RandomCrop(arguments.size, pad_if_needed=True), v2.RandomHorizontalFlip()]
@@ -67,6 +71,9 @@ def open_dataset(
         )
     if split.kind == "pairs":
         return hvd_data.PairedFolder(split.root, *split.pair, transform)
+    if split.kind == "masks":
+        images, masks = map(list, split.pairs())
+        return hvd_data.ImageList(images, transform=transform, masks=masks, root=split.root)
     if split.kind == "flat":
         return FlatFolder(split.root, transform)
     return hvd_data.ImageFolder(split.root, transform)

@@ -16,7 +16,7 @@ from hvd_data.datasets.ingredients import Images, Ingredients
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.listed_images import picture_array, source_of
 from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
-from hvd_data.datasets.roots import open_listed
+from hvd_data.datasets.roots import Root, open_listed
 from hvd_data.images.decoding import reduction_for
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, normalised, scheme_of, shown
@@ -62,8 +62,9 @@ class ImageList(ImageDataset):
         images = by_position("images", images)
         if not len(images):
             raise ValueError("images is empty; check the filter or the pattern that made it")
-        address = normalised("." if root is None else root)
-        part_of = open_listed(address, storage_options, index, disk_cache)
+        place = "." if root is None else root
+        address = place.name if isinstance(place, Root) else normalised(place)
+        part_of = open_listed(place, storage_options, index, disk_cache)
         self.root = shown(address) if scheme_of(address) else os.path.abspath(address)
         self.target_transform = checked_transform("target_transform", target_transform)
         named = {} if targets is None else {"targets": targets}

@@ -12,7 +12,9 @@ from hvd_data.storage.packed import PackedStrings
 Side = dict[str, str]  # from the name that both sides share to the path under the root
 
 
-def find_pairs(place: str | Root, input: str, target: str) -> tuple[PackedStrings, PackedStrings]:
+def find_pairs(
+    place: str | Root, input: str, target: str, skip_lone_inputs: bool = False
+) -> tuple[PackedStrings, PackedStrings]:
     """Paths from `place` that differ only in a folder's name, `input` or `target`.
 
     Those two folders lie in `place`, or else beside each other at any depth (one pair per scene).
@@ -37,6 +39,8 @@ def find_pairs(place: str | Root, input: str, target: str) -> tuple[PackedString
             )
 
     partners = _match(list(inputs), list(targets))
+    if skip_lone_inputs:
+        inputs = {key: path for key, path in inputs.items() if key in partners}
     taken = set(partners.values())
     lone_inputs = [path for key, path in inputs.items() if key not in partners]
     lone_targets = [path for key, path in targets.items() if key not in taken]

@@ -68,16 +68,17 @@ class Root(ABC):
 
 
 def open_listed(
-    root: Address,
+    root: Address | Root,
     storage_options: Mapping[str, Any] | None = None,
     index: Address | None = None,
     disk_cache: str | int | None = None,
 ) -> Callable[[PackedStrings], Part]:
     """From paths that are known already to their bytes. A store's folder is not listed for that."""
-    address = normalised(root)
-    stores = Stores(storage_options, address)
-    if scheme_of(address) and index is None and locate(stores, address, True).archive is None:
-        return partial(LooseFiles, stores, address, disk_budget=disk_budget(disk_cache))
+    if not isinstance(root, Root):
+        address = normalised(root)
+        stores = Stores(storage_options, address)
+        if scheme_of(address) and index is None and locate(stores, address, True).archive is None:
+            return partial(LooseFiles, stores, address, disk_budget=disk_budget(disk_cache))
     place = open_root(root, storage_options, index, disk_cache)
     return lambda paths: place.part(Found(paths))
 

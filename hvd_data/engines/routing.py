@@ -16,6 +16,7 @@ from hvd_data.engines.finishing import Finisher, fitted
 from hvd_data.engines.general import GeneralEngine
 from hvd_data.engines.head import NativeHead
 from hvd_data.engines.native import NativeEngine, thread_count
+from hvd_data.engines.oversize import advice_on_size
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.recognition import Hindrance, Recognition, recognise_dataset
 from hvd_data.native import core
@@ -60,6 +61,9 @@ class Router:
         return self._chosen[1]
 
     def explain(self, options: ReadOptions) -> str:
+        return f"{self._path(options)} {advice_on_size(self._reader.dataset)}".rstrip()
+
+    def _path(self, options: ReadOptions) -> str:
         found, hindrance = self._survey(options)
         if hindrance is None:
             threads = _count(thread_count(options), "thread")

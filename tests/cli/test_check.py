@@ -112,3 +112,10 @@ def test_images_beside_the_pairs_are_not_passed_over_silently(tmp_path, capsys):
     _, result = run_json(capsys, "check", tmp_path)
     (warning,) = result["warnings"]
     assert "not checked: 'val_blur/1.png'" in warning
+
+
+def test_camera_sized_pictures_are_told_of_reduce_to(tmp_path, capsys):
+    Image.new("RGB", (1500, 1024)).save(tmp_path / "large.jpg")
+    assert "reduce_to=512" in run_json(capsys, "check", tmp_path)[1]["warnings"][0]
+    Image.new("RGB", (1500, 1023)).save(tmp_path / "large.jpg")
+    assert run_json(capsys, "check", tmp_path)[1]["warnings"] == []

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, Subset
+from torchvision import tv_tensors
 
 from hvd_data.cli.bench import runner
 from hvd_data.cli.bench.race import TURN_SECONDS, Lane, LaneError, race, worker_counts
@@ -30,28 +31,27 @@ class StockDataset(Dataset[Any]):
     """The same files, read the way torchvision's datasets read them."""
 
     def __init__(self, dataset: ImageDataset | PairDataset) -> None:
-        self._dataset = dataset
-        self._sides = (
-            [dataset.inputs, dataset.targets]
-            if isinstance(dataset, PairDataset)
-            else [dataset.files]
-        )
+        self._dataset, self._ingredients = dataset, dataset.ingredients()
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        images = [_pillow_rgb(side, index) for side in self._sides if side is not None]
-        assert self._dataset.transform is not None
-        return self._dataset.item(index, self._dataset.transform(*images))
+        parts = self._ingredients
+        if parts.mask_dtype is None:
+            inputs = [_pillow(side, index, "RGB") for side in parts.sources]
+        else:
+            image, mask = parts.sources
+            inputs = [_pillow(image, index, "RGB"), tv_tensors.Mask(_pillow(mask, index, None))]
+        return parts.sample(index, parts.transform(*inputs))
 
 
-def _pillow_rgb(images: Any, index: int) -> Image.Image:
+def _pillow(images: Any, index: int, mode: str | None) -> Image.Image:
     """In an archive or a store, each sample is a read of its own."""
     path = images.path(index)
     try:
         with images.source.open(index) as file, Image.open(file) as image:
-            return image.convert("RGB")
+            return image.convert(mode or image.mode)
     except OSError as error:
         raise OSError(f"Pillow cannot read {path} ({error}); see hvd-data check") from error
 

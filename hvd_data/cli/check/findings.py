@@ -12,6 +12,8 @@ from hvd_data.datasets.classes import composed
 
 Result = dict[str, Any]
 
+_REDUCE_TO = 512
+
 
 def findings(listings: Sequence[Listing], inspections: Sequence[Inspection]) -> Result:
     parts = list(zip(listings, inspections, strict=True))
@@ -30,7 +32,7 @@ def findings(listings: Sequence[Listing], inspections: Sequence[Inspection]) -> 
         "splits": [_summary(listing) for listing in listings],
         "unreadable": unreadable,
         "faults": faults,
-        "warnings": [warning for listing in listings for warning in listing.warnings],
+        "warnings": [text for part in parts for text in (*part[0].warnings, *_oversize(*part))],
         "sizes": [{"width": w, "height": h, "images": n} for (w, h), n in sizes.most_common()],
         "modes": [{"format": f, "mode": m, "images": n} for (f, m), n in encodings.most_common()],
         "class_differences": list(_class_differences(listings)),
@@ -49,6 +51,16 @@ def _summary(listing: Listing) -> Result:
         "images": len(listing.images),
         "classes": listing.class_counts,
     }
+
+
+def _oversize(listing: Listing, inspection: Inspection) -> Iterator[str]:
+    side = int(np.median(inspection.sizes.min(axis=1))) if len(inspection.sizes) else 0
+    if side >= 2 * _REDUCE_TO:
+        yield (
+            f"half of the images of {listing.split.path} have both sides of {side:,} pixels or "
+            f"more; if you resize them to 256 or less, reduce_to={_REDUCE_TO} on the dataset "
+            "reads them faster"
+        )
 
 
 def _unequal_pairs(listing: Listing, inspection: Inspection) -> Iterator[str]:
@@ -70,6 +82,8 @@ def _same_pixels(
     """Each group of files that decode alike, in the order of their first members."""
     digests = np.concatenate([each.digests for each in inspections])
     readable = np.concatenate([each.sizes[:, 0] > 0 for each in inspections])
+    # Masks are often alike, as when they are empty.
+    readable &= np.concatenate([np.arange(len(one.images)) < one.first_mask for one in listings])
     _, numbers, counts = np.unique(digests, return_inverse=True, return_counts=True)
     repeated = readable & (counts[numbers] > 1)
     groups: dict[int, list[Result]] = {}

@@ -9,16 +9,19 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from hvd_data.cli.check.listing import Listing
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import progress
-from hvd_data.images.decoding import decode_image, identify
+from hvd_data.images.decoding import TO_UPRIGHT, decode_image, identify, orientation_of, stored_size
+from hvd_data.images.masks import decode_mask
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
@@ -98,9 +101,9 @@ def _exit_with_parent() -> None:
 
 def _examine_chunk(chunk: Chunk) -> list[Facts | str]:
     number, indices = chunk
-    images = _listings[number].images
-    with holding(_fetched(images.part, indices)):
-        return [_examine(images, index) for index in indices]
+    listing = _listings[number]
+    with holding(_fetched(listing.images.part, indices)):
+        return [_examine(listing, index) for index in indices]
 
 
 def _fetched(part: Part, indices: range) -> Fetched | None:
@@ -113,11 +116,14 @@ def _fetched(part: Part, indices: range) -> Fetched | None:
     return None if taken is None else taken[1]
 
 
-def _examine(images: PartSource, index: int) -> Facts | str:
-    path = images.name(index)
+def _examine(listing: Listing, index: int) -> Facts | str:
+    images, path = listing.images, listing.images.name(index)
     try:
         with images.open(index) as file:
-            image = decode_image(file, path)
+            if index < listing.first_mask:
+                image = decode_image(file, path)
+            else:
+                image = _upright_mask(file, path, images, index - listing.first_mask)
             file.seek(0)
             header = identify(file)
     except StorageError:
@@ -130,3 +136,13 @@ def _examine(images: PartSource, index: int) -> Facts | str:
     digest = hashlib.sha256(repr(image.size).encode())
     digest.update(image.tobytes())
     return digest.digest()[:_DIGEST_BYTES], image.size, (header.format or "", header.mode)
+
+
+def _upright_mask(file: BinaryIO, path: str, images: PartSource, picture: int) -> Image.Image:
+    mask, is_turned = decode_mask(file, path, exif=True)
+    with suppress(OSError), images.open(picture) as other:  # which is reported in its own place
+        header = identify(other)
+        if not is_turned and mask.size == stored_size(header):
+            turn = TO_UPRIGHT.get(orientation_of(header))
+            return mask if turn is None else mask.transpose(turn)
+    return mask

@@ -9,9 +9,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from hvd_data.cli.layout import Split, storage_keywords, table_columns
+from hvd_data.cli.layout import Split, named_like_masks, storage_keywords, table_columns
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.roots import Found, Root
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field
@@ -47,6 +46,12 @@ class Listing:
         whole = os.path.join(absolute(root), "")
         return os.path.join(root, name[len(whole) :]) if name.startswith(whole) else name
 
+    @property
+    def first_mask(self) -> int:
+        """Past the end, where it has none."""
+        has_masks = self.paired and self.split.kind == "masks"
+        return len(self.images) // 2 if has_masks else len(self.images)
+
     def class_of(self, index: int) -> str | None:
         return None if self.targets is None else self._classes[self.targets.item(index)]
 
@@ -56,7 +61,7 @@ def list_split(split: Split, arguments: argparse.Namespace) -> Listing:
         warnings.simplefilter("always", UserWarning)
         if split.kind == "table":
             listing = _table(split, arguments)
-        elif split.kind == "pairs":
+        elif split.kind in ("pairs", "masks"):
             listing = _pairs(split)
         elif split.kind == "classes":
             listing = _classes(split)
@@ -78,6 +83,11 @@ def _classes(split: Split) -> Listing:
     listing = Listing(split, _source(split.root, found), class_counts=counts, targets=targets)
     if loose:
         listing.warnings.append(f"left out of {split.path}, being in no class: {some(loose, 3)}")
+    if names := named_like_masks(classes):
+        listing.warnings.append(
+            f"{names[0]}/ and {names[1]}/ in {split.path} were read as two classes, since no file "
+            "has the same name in both; for segmentation, name each mask as its image"
+        )
     if empty := [name for name, count in counts.items() if not count]:
         listing.faults.append(
             f"{split.path} has class folders without images: {some(empty)}; "
@@ -88,7 +98,7 @@ def _classes(split: Split) -> Listing:
 
 def _pairs(split: Split) -> Listing:
     try:
-        sides = find_pairs(split.root, *split.pair)
+        sides = split.pairs()
     except FileNotFoundError as unmatched:
         # The images are still worth decoding.
         return Listing(split, _source(split.root, split.root.images()[0]), faults=[str(unmatched)])
@@ -98,7 +108,7 @@ def _pairs(split: Split) -> Listing:
     if others := [path for path in split.root.all_images() if path not in paired]:
         listing.warnings.append(
             f"{len(others):,} images under {split.path} are not among the {split.describe()}, "
-            f"and were not checked: {some(others, 3)}; --pair names other folders"
+            f"and were not checked: {some(others, 3)}; --pair or --masks names other folders"
         )
     return listing
 

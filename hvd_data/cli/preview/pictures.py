@@ -23,6 +23,23 @@ def pictures(output: Any, transform: Any) -> list[Image.Image]:
     return [ImageOps.contain(image.convert("RGB"), (PICTURE, PICTURE), method)]
 
 
+def with_overlay(image: Any, mask: Any, transform: Any) -> list[Image.Image]:
+    """The image, and the same under its mask: a colour for each class but 0, and white for 255."""
+    plain = image.convert("RGB") if isinstance(image, Image.Image) else _image(image, transform)
+    numbers = np.asarray(mask).astype(np.int64)
+    if numbers.shape not in (plain.size[::-1], (1, *plain.size[::-1])):
+        raise CommandError(
+            f"the transform gave an image of {plain.width} x {plain.height} and a mask of shape "
+            f"{numbers.shape}; it must move both alike, as torchvision.transforms.v2 does"
+        )
+    numbers = numbers.reshape(plain.height, plain.width)
+    hue = numbers * 97 % 256  # neighbouring classes get hues far apart
+    hsv = np.stack([hue, 255 * (numbers != 255), np.full_like(hue, 255)], -1).astype(np.uint8)
+    colours = Image.frombytes("HSV", plain.size, hsv.tobytes()).convert("RGB")
+    cover = Image.fromarray((numbers != 0) * np.uint8(150))
+    return pictures([plain, Image.composite(colours, plain, cover)], None)
+
+
 def _image(output: Any, transform: Any) -> Image.Image:
     values = torch.from_numpy(output.copy()) if isinstance(output, np.ndarray) else output
     if isinstance(values, torch.Tensor) and values.ndim == 2:

@@ -3,8 +3,10 @@
 import argparse
 from typing import Any
 
+import numpy as np
+
 from hvd_data.cli.command import CommandError
-from hvd_data.cli.preview.pictures import pictures
+from hvd_data.cli.preview.pictures import pictures, with_overlay
 from hvd_data.cli.preview.sheet import Tile
 from hvd_data.datasets.base import ImageDataset, PairDataset
 from hvd_data.datasets.ingredients import DatasetWrapper
@@ -40,6 +42,11 @@ class Tiles(DatasetWrapper):
             ) from error
         if isinstance(dataset, PairDataset):
             return Tile(int(index), path, None, pictures(sample, dataset.transform))
+        if dataset.ingredients().mask_dtype is not None:
+            classes = ", ".join(map(str, np.unique(np.asarray(sample[1]))))
+            return Tile(
+                int(index), path, classes, with_overlay(sample[0], sample[1], dataset.transform)
+            )
         image, *labels = sample
         label = _spelled(labels[0], dataset) if labels else None
         return Tile(int(index), path, label, pictures(image, dataset.transform))

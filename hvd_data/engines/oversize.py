@@ -1,0 +1,51 @@
+"""Noticing pictures that are far larger than what the transform makes of them."""
+
+import contextlib
+from typing import Any
+
+from hvd_data.compiler.steps import flattened
+from hvd_data.datasets.composition import ingredients_of, innermost_datasets
+from hvd_data.datasets.files import EncodedImages
+from hvd_data.engines.deadline import Deadline, TimedOut
+from hvd_data.images.decoding import identify, reduction_for
+
+_PICTURES_TRIED = 3
+_PATIENCE = 2  # seconds
+
+
+def advice_on_size(dataset: Any) -> str:
+    """From a few headers of its first part. Empty if `reduce_to` would not help."""
+    ingredients = ingredients_of(next(iter(innermost_datasets(dataset)), None))
+    if isinstance(ingredients, str):
+        return ""
+    images, side = ingredients.sources[0], _resized_side(ingredients.transform)
+    if not isinstance(images, EncodedImages) or images.reduce_to or not side:
+        return ""
+    reduce_to = 1 << (2 * side - 1).bit_length()  # twice the side leaves a crop its detail
+    with contextlib.suppress(OSError, TimedOut):  # the loader will report it
+        size = Deadline(_PATIENCE).run(lambda: _typical_size(images), [])
+        if (reduction := reduction_for(size, reduce_to)) > 1:
+            return (
+                f"Pictures of {size[0]} x {size[1]} are resized to {side}: reduce_to={reduce_to} "
+                f"on the dataset would read them at 1/{reduction} of that scale, which is faster."
+            )
+    return ""
+
+
+def _resized_side(transform: Any) -> int | None:
+    """None if a step before the resize counts in pixels, which reducing would change."""
+    for step in flattened(transform):
+        name, size = type(step).__name__, getattr(step, "size", None)
+        if "Resize" in name and isinstance(size, int | tuple | list):
+            return size if isinstance(size, int) else max(size)
+        if any(word in name for word in ("Crop", "Pad", "Blur", "Lambda", "function")):
+            break
+    return None
+
+
+def _typical_size(images: EncodedImages) -> tuple[int, int]:
+    sizes = []
+    for number in range(_PICTURES_TRIED):
+        with images.source.open(len(images) * number // _PICTURES_TRIED) as file:
+            sizes.append(identify(file).size)
+    return sorted(sizes, key=min)[_PICTURES_TRIED // 2]
