@@ -1,26 +1,20 @@
 """`hvd_data.transforms.compile`."""
 
-import io
 import os
 import threading
 from typing import Any
 
-import numpy as np
 import torch
 
-from hvd_data.compiler.calls import Caller, Unread
+from hvd_data.compiler.calls import Caller
+from hvd_data.compiler.encoded import ENCODED, Opener
 from hvd_data.compiler.obstacles import Unrecognised
 from hvd_data.compiler.pipelines import Obstacle, recognise
 from hvd_data.compiler.self_check import SelfChecks
 from hvd_data.compiler.snapshot import Snapshot
 from hvd_data.compiler.stages import Stages, described
 from hvd_data.compiler.steps import Wrapper
-from hvd_data.images.as_pillow import pillows_pixel_limit, read_as_pillow
 from hvd_data.native import core
-from hvd_data.native.inputs import FIRST, InFiles, InMemory, Inputs, Located
-from hvd_data.storage.source import open_file
-
-_ENCODED = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
 def compile(transform: Any, *, exif: bool = False, strict: bool = False) -> "Compiled":
@@ -56,8 +50,9 @@ class Compiled(Wrapper):
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         stages = None if keywords else self._stages()
-        if inputs and isinstance(inputs[0], _ENCODED):
-            unread = self._unread(inputs[0])
+        if inputs and isinstance(inputs[0], ENCODED):
+            opener = self._runtime.threads.opener if stages else Opener(self._exif)
+            unread = opener.unread(inputs[0])
             inputs = (unread if stages else unread.load()[0], *inputs[1:])
         return stages(*inputs) if stages else self.transform(*inputs, **keywords)
 
@@ -86,36 +81,12 @@ class Compiled(Wrapper):
         if not hasattr(own, "snapshot") or own.basis != basis or not own.snapshot.is_current():
             if self._strict and (obstacle := self._obstacle()) is not None:
                 raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
-            own.stages = None
+            own.stages, own.opener = None, Opener(self._exif)
             if core.problem() is None:
                 own.stages = Stages(self.transform, Caller(runtime.lock), runtime.checks)
             own.basis, own.snapshot = basis, Snapshot(self.transform)
         stages: Stages | None = own.stages
         return stages
-
-    def _unread(self, encoded: Any) -> Unread:
-        is_path = isinstance(encoded, str | os.PathLike)
-        name = os.fsdecode(encoded) if is_path else f"the input of {len(encoded):,} bytes"
-        located: Located = (
-            InFiles(b"", _OneName(name), FIRST) if is_path else InMemory.of([encoded])
-        )
-
-        loaded: list[Any] = []  # functools.cache is slow to set up for each sample
-
-        def load() -> list[Any]:
-            if not loaded:
-                with open_file(name) if is_path else io.BytesIO(encoded) as file:
-                    loaded.append(read_as_pillow(file, name, self._exif))
-            return loaded
-
-        turning: Any = "apply" if self._exif else "ignore"
-        return Unread([Inputs(located, turning, pillows_pixel_limit())], load)
-
-
-class _OneName:
-    def __init__(self, name: str) -> None:
-        self.data = np.frombuffer(os.fsencode(name), np.uint8)
-        self.offsets = np.array([0, len(self.data)], np.int64)
 
 
 class _Runtime:

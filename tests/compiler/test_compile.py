@@ -185,6 +185,16 @@ def test_a_mask_of_another_size_gets_torchvisions_error(path):
         compile(v2.RandomResizedCrop(9))(path, target(20, 20))
 
 
+def test_each_call_reads_its_own_path_under_the_pixel_limit_of_the_moment(tmp_path, monkeypatch):
+    fast = compile(v1.PILToTensor())
+    for seed, name in enumerate(["a.png", "a.png.png", "b.png", "é" * 120, "a.png"]):
+        picture(30, 20, seed).save(tmp_path / name, "PNG")
+        assert torch.equal(fast(tmp_path / name), fast.transform(picture(30, 20, seed)))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(Image.DecompressionBombError):
+        fast(tmp_path / "a.png")
+
+
 def test_exif_is_ignored_unless_told(path):
     assert compile(v2.Identity())(path).size == (150, 110)
     upright = ImageOps.exif_transpose(Image.open(path))
