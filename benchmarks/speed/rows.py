@@ -72,15 +72,23 @@ ROWS = (
         race="jpeg",
         shows_serial_time=True,
     ),
-    Row("first-epoch", "The same, in the first epoch", _FIRST_EPOCH, {released(_FIRST_EPOCH): 1}),
+    Row(
+        "first-epoch", "Crop to 224, in the first epoch", _FIRST_EPOCH, {released(_FIRST_EPOCH): 1}
+    ),
     Row(
         "image-list",
-        "The same, `ImageList` from a DataFrame",
+        "Crop to 224, `ImageList` from a DataFrame",
         Contender("ours.image_list", "annotated", needs=("pandas",)),
         {_FOLDER: 0.95},
     ),
     *(
-        Row(name, f"The same, {work}", Contender(f"ours.{build}"), {_FOLDER: target}, "image-list")
+        Row(
+            name,
+            f"Crop to 224, {work}",
+            Contender(f"ours.{build}"),
+            {_FOLDER: target},
+            "image-list",
+        )
         for name, work, build, target in (
             ("concat", "`ConcatDataset`", "concatenation", 0.95),
             ("split", "a part of `split`", "split", 0.95),
