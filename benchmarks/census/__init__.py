@@ -1,0 +1,1 @@
+"""Common training set-ups, and what each gains from at most two changed lines."""

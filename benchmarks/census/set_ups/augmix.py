@@ -1,0 +1,21 @@
+"""torchvision's `AugMix`."""
+
+from torch.utils.data import DataLoader
+from torchvision import transforms as T
+from torchvision.datasets import ImageFolder
+
+from benchmarks.speed.baselines import MEAN, STD
+
+
+def loader(root, workers):
+    transform = T.Compose(
+        [
+            T.RandomResizedCrop(224),
+            T.RandomHorizontalFlip(),
+            T.AugMix(),
+            T.ToTensor(),
+            T.Normalize(MEAN, STD),
+        ]
+    )
+    dataset = ImageFolder(root / "images", transform)
+    return DataLoader(dataset, 8, shuffle=True, num_workers=workers)
