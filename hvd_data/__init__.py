@@ -18,6 +18,7 @@ __all__ = [
     "GroupedBatchSampler",
     "ImageFolder",
     "ImageList",
+    "ImageShards",
     "ImageTable",
     "Loader",
     "MixtureSampler",
@@ -33,8 +34,7 @@ __all__ = [
 
 # Names load on first use, so that the command line does not wait for torch.
 _HOMES = {
-    "datasets": ("ImageFolder", "ImageTable", "PairedFolder"),
-    "datasets.image_list": ("ImageList",),
+    "datasets": ("ImageFolder", "ImageList", "ImageShards", "ImageTable", "PairedFolder"),
     "datasets.splitting": ("split",),
     "loader": ("Loader",),
     "recipes": ("Data", "get_loader"),
@@ -50,8 +50,7 @@ _HOMES = {
 
 if _TYPE_CHECKING:
     from hvd_data import recipes, transforms
-    from hvd_data.datasets import ImageFolder, ImageTable, PairedFolder
-    from hvd_data.datasets.image_list import ImageList
+    from hvd_data.datasets import ImageFolder, ImageList, ImageShards, ImageTable, PairedFolder
     from hvd_data.datasets.splitting import split
     from hvd_data.loader import Loader
     from hvd_data.recipes import Data, get_loader

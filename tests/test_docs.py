@@ -61,16 +61,20 @@ def test_only_the_promised_names_are_exported():
     assert set(hvd_data.__all__) == {
         *("init", "World", "Loader", "get_loader", "Data", "transforms", "recipes"),
         *("ShardedSampler", "DistributedEvalSampler", "ClassStratifiedSampler"),
-        *("ImageFolder", "ImageTable", "PairedFolder"),
+        *("MixtureSampler", "GroupedBatchSampler", "split"),
+        *("ImageFolder", "ImageTable", "PairedFolder", "ImageList", "ImageShards"),
     }
-    assert hvd_data.transforms.__all__ == ["MultiView"]
+    assert hvd_data.transforms.__all__ == ["MultiView", "compile"]
     recipes = {"Data", "get_loader", "finetune_loader", "semi_supervised_loaders"}
+    recipes |= {"make_transforms", "make_multicrop_transform", "init_data"}
     assert set(hvd_data.recipes.__all__) == recipes
 
 
 @pytest.mark.parametrize(("exported", "value"), dict(public_callables()).items())
 def test_the_api_page_has_the_real_signature(exported, value):
-    written = re.search(rf"\b{exported}(\([^)]*\))", (ROOT / "docs" / "api.md").read_text())[1]
+    written = re.search(
+        rf"\b{exported}(\((?:[^()]|\([^()]*\))*\))", (ROOT / "docs" / "api.md").read_text()
+    )[1]
     parameters = inspect.signature(value).parameters.values()
     real = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     assert ast.dump(ast.parse(f"def f{written}: ...")) == ast.dump(ast.parse(f"def f{real}: ..."))

@@ -1,13 +1,14 @@
-"""Finding image files and their labels, and decoding them."""
+"""Finding images and their labels."""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["ImageFolder", "ImageShards", "ImageTable", "PairedFolder"]
+__all__ = ["ImageFolder", "ImageList", "ImageShards", "ImageTable", "PairedFolder"]
 
-# The datasets load on first use: the scanner, the decoder and the table reader need no torch.
+# The datasets load on first use: the scanner and the table reader need no torch.
 _HOMES = {
     "ImageFolder": "folder",
+    "ImageList": "image_list",
     "ImageShards": "shards",
     "ImageTable": "table",
     "PairedFolder": "paired",
@@ -15,6 +16,7 @@ _HOMES = {
 
 if _TYPE_CHECKING:
     from hvd_data.datasets.folder import ImageFolder
+    from hvd_data.datasets.image_list import ImageList
     from hvd_data.datasets.paired import PairedFolder
     from hvd_data.datasets.shards import ImageShards
     from hvd_data.datasets.table import ImageTable

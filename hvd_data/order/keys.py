@@ -30,6 +30,7 @@ class Purpose(IntEnum):
     PART = 12
     GROUPS = 13
     PIPELINE = 14
+    SPLIT = 20
 
 
 def derive(*parts: int) -> int:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hvd_data.order.keys import Indices, absorb, derive
-
-_PURPOSE = 20
+from hvd_data.order.keys import Indices, Purpose, absorb, derive
 
 
 def partition(sizes: Sequence[int], seed: int, labels: Indices | None = None) -> list[Indices]:
     """Each part's samples, ascending. With `labels`, each class is shared out in proportion."""
     length = sum(sizes)
-    order = np.argsort(absorb(derive(_PURPOSE, seed), np.arange(length)), kind="stable")  # (n,)
+    order = np.argsort(
+        absorb(derive(Purpose.SPLIT, seed), np.arange(length)), kind="stable"
+    )  # (n,)
     if labels is not None:
         # Spread each class evenly along the order.
         _, classes, counts = np.unique(labels[order], return_inverse=True, return_counts=True)
