@@ -24,9 +24,11 @@ bench: $(if $(ARGS),,bench-storage)
 bench-storage: setup minio ## Measure archives, shards and S3; ARGS go to the harness
 	$(BIN)/python -m benchmarks.storage --json build/storage.json $(ARGS)
 
-# Apart from the other peers, since Streaming needs an older NumPy.
+# Apart from the other peers, since Streaming needs an older NumPy. LitData gives obstore no leave
+# to speak plain HTTP, as the local server does; without obstore it uses boto3.
 bench-storage-peers: packages ## Install Streaming and LitData for `make bench-storage`
 	$(BIN)/python -m venv --without-pip $(STORAGE_PEERS)
 	$(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))" \
 		> "$$(echo $(STORAGE_PEERS)/lib/python*/site-packages)/lent.pth"
 	$(STORAGE_PEERS)/bin/python -m pip install -q -r benchmarks/storage/peers.txt
+	$(STORAGE_PEERS)/bin/python -m pip uninstall -qy obstore

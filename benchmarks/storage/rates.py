@@ -79,14 +79,9 @@ def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
         yield at_least(f"{name} / local, less the servers' CPU", allowed[name], plain["local"], 0.8)
     if not with_peers:
         return
-    peers = {
-        name: max(
-            _epoch(bucket, python, name, bucket.url(path), n, {})[0] for n in _worker_counts()
-        )
-        for name, python, path in _peers(forms)
-    }
-    for name, rate in peers.items():
-        yield at_least(f"S3 / {name}", plain["S3"], rate, 2.5)
+    for name, python, path in _peers(forms):
+        rates = [_epoch(bucket, python, name, bucket.url(path), n, {})[0] for n in _worker_counts()]
+        yield at_least(f"S3 / {name}", plain["S3"], max(rates), 2.5)
 
 
 def _peers(forms: Forms) -> Iterator[tuple[str, object, Path]]:
@@ -135,7 +130,9 @@ def _epoch(
             raise RuntimeError(f"{name} did not start")
         before = bucket.cpu_seconds()
         print(file=process.stdin, flush=True)
-        result = json.loads(next(line for line in process.stdout if line.startswith('{"images"')))
+        lines = (line for line in process.stdout if line.startswith('{"images"'))
+        if (result := json.loads(next(lines, "null"))) is None:
+            raise RuntimeError(f"{name} failed")
         lost = (bucket.cpu_seconds() - before) / usable_cores()
     rate = result["images"] / result["seconds"]
     note(f"  {name:14} {workers or '':2} {rate:7.0f} images/s from {place}")
