@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.arguments import checked_index
+from hvd_data.datasets.hooks import warn_of_unused
 from hvd_data.datasets.ingredients import Images, Ingredients, OwnDataset, OwnImages
 from hvd_data.datasets.messages import CHANGING_SAMPLES
 from hvd_data.images.decoding import ImageError
@@ -28,6 +29,8 @@ _READ_ONLY = {
 
 
 class ImageDataset(OwnDataset):
+    _has_target_transform = False
+
     def __init__(self, files: OwnImages, transform: Transform | None) -> None:
         self.files = files
         self.transform = checked_transform("transform", transform)
@@ -38,6 +41,8 @@ class ImageDataset(OwnDataset):
         field = getattr(type(self), name, None)
         if name in _READ_ONLY and isinstance(field, property) and field.fset is None:
             raise AttributeError(f"{type(self).__name__}.{name} is read-only; {_READ_ONLY[name]}")
+        if not self._has_target_transform:
+            warn_of_unused(self, name, value)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
@@ -76,6 +81,10 @@ class PairDataset(OwnDataset):
         self.targets = targets
         self.transform = checked_transform("transform", transform)
         self.fingerprint = inputs.digest()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        warn_of_unused(self, name, value)
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -42,6 +42,7 @@ class ImageFolder(ImageDataset):
     files: ImageFiles
     classes: list[str]
     class_to_idx: dict[str, int]
+    _has_target_transform = True
     _is_folder = True  # for what version 0.1 pickled
 
     def __init__(

@@ -39,3 +39,15 @@ def check_numbered_folders(numbers: Mapping[str, int], found: Mapping[str, int],
         raise FileNotFoundError(
             f"find_classes names {some(empty)}, of which {root} has no images. Leave them out"
         )
+
+
+def warn_of_unused(dataset: Any, name: str, value: object) -> None:
+    """For a dataset without a `target_transform`, unless a subclass may apply one itself."""
+    kind = type(dataset)
+    is_unused = is_unpatched(kind.__getitem__) and is_unpatched(kind.item)
+    if name == "target_transform" and value is not None and is_unused:
+        warnings.warn(
+            f"{kind.__name__} does not call a target_transform. Change the targets in the loader's "
+            "batch_transform=, or use ImageList, which takes one.",
+            stacklevel=3,
+        )

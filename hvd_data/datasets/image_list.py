@@ -41,6 +41,8 @@ class ImageList(ImageDataset):
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
+    _has_target_transform = True
+
     def __init__(
         self,
         images: Any,

@@ -40,6 +40,8 @@ class ImageShards(ImageDataset):
         disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
     """
 
+    _has_target_transform = True
+
     def __init__(
         self,
         files: Address | Iterable[Address],
