@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, Subset
 from torchvision.datasets.vision import StandardTransform
 
 from hvd_data.arguments import checked_seed
@@ -83,6 +83,8 @@ def _with_transform(dataset: Any, transform: Transform | None) -> Any:
         twin.datasets = [_with_transform(part, transform) for part in dataset.datasets]
     elif has_own and isinstance(getattr(dataset, "transforms", None), StandardTransform | None):
         twin.transform = transform
+        for name, inner in _given_the_transform(dataset).items():
+            setattr(twin, name, _with_transform(inner, transform))
         if hasattr(dataset, "transforms"):  # torchvision's datasets call either
             twin.transforms = StandardTransform(
                 transform, getattr(dataset, "target_transform", None)
@@ -93,3 +95,14 @@ def _with_transform(dataset: Any, transform: Transform | None) -> Any:
             "self.transform, or split it without transforms="
         )
     return twin
+
+
+def _given_the_transform(dataset: Any) -> dict[str, Any]:
+    """The datasets that a wrapper holds and has passed its `transform` on to."""
+    if dataset.transform is None:
+        return {}
+    return {
+        name: held
+        for name, held in getattr(dataset, "__dict__", {}).items()
+        if isinstance(held, Dataset) and getattr(held, "transform", None) is dataset.transform
+    }

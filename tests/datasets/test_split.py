@@ -56,6 +56,22 @@ def test_each_part_has_its_transform_and_the_fast_path(tmp_path, kind):
     assert nested[0][0].shape[-1] == 5
 
 
+def test_a_dataset_that_passes_its_transform_on_follows_too(tmp_path):
+    class Wrapper:
+        def __init__(self, transform):
+            self.transform, self.folder = transform, ImageFolder(make_folder(tmp_path), transform)
+
+        def __len__(self):
+            return len(self.folder)
+
+        def __getitem__(self, index):
+            return self.folder[index]
+
+    whole = Wrapper(augmenting(size=5))
+    parts = split(whole, [0.5, 0.5], transforms=[augmenting(size=9), augmenting(size=7)])
+    assert [one[0][0].shape[-1] for one in (*parts, whole)] == [9, 7, 5]
+
+
 def test_a_dataset_that_calls_its_joint_transforms_follows_too():
     class Joint(torchvision.datasets.VisionDataset):
         def __len__(self):
