@@ -10,6 +10,8 @@ from PIL import Image
 from hvd_data.native.inputs import Decoded, Inputs
 from hvd_data.order.keys import Indices
 
+_PICTURES_HASHED = 32
+
 
 @dataclass(eq=False)
 class ArrayImages:
@@ -25,7 +27,11 @@ class ArrayImages:
         return f"row {index}"
 
     def digest(self) -> str:
-        return hashlib.sha256(repr(self.pictures.shape).encode()).hexdigest()[:16]
+        """Of the shape and a few pictures, since the array may be a file larger than memory."""
+        digest = hashlib.sha256(repr(self.pictures.shape).encode())
+        for picture in self.pictures[:: max(1, len(self) // _PICTURES_HASHED)]:
+            digest.update(picture.tobytes())
+        return digest.hexdigest()[:16]
 
     def load(self, index: int) -> Image.Image:
         picture = self.pictures[index]

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from hvd_data.datasets.composition import innermost_datasets
+from hvd_data.datasets.composition import ingredients_of, innermost_datasets
 
 
 def warn_of_differing_numbers(dataset: Any) -> None:
@@ -23,6 +23,18 @@ def warn_of_differing_numbers(dataset: Any) -> None:
         numbers.update(own)
         for name, number in own.items():  # ImageNet has several names for a number
             names.setdefault(number, []).append(name)
+
+
+def warn_of_differing_depths(dataset: Any) -> None:
+    """In a worker, `default_collate` casts a batch's masks to the type of its first."""
+    parts = (ingredients_of(part) for part in innermost_datasets(dataset))
+    if len({part.mask_dtype for part in parts if not isinstance(part, str)} - {None}) > 1:
+        warnings.warn(
+            "Some parts of the ConcatDataset have masks of 8 bits and others of 16. Unless their "
+            "transforms convert them to one type, a mixed batch may cut numbers above 255: add "
+            'v2.ToDtype({tv_tensors.Mask: torch.int64, "others": None}), or save all with 16 bits.',
+            stacklevel=2,
+        )
 
 
 def _warn(finding: str) -> None:

@@ -10,7 +10,7 @@ from torch.utils.data import default_collate
 
 from hvd_data.compiler.self_check import SelfChecks
 from hvd_data.compiler.stages import described
-from hvd_data.datasets.numbering import warn_of_differing_numbers
+from hvd_data.datasets.numbering import warn_of_differing_depths, warn_of_differing_numbers
 from hvd_data.engines.contract import Engine, ReadOptions
 from hvd_data.engines.finishing import Finisher, fitted
 from hvd_data.engines.general import GeneralEngine
@@ -30,6 +30,7 @@ class Router:
         self._reader = reader
         self._fast = fast
         warn_of_differing_numbers(reader.dataset)
+        warn_of_differing_depths(reader.dataset)
         self._checks = SelfChecks()
         self._head = NativeHead(self._checks, reader.fetch)
         self._chosen: tuple[Any, tuple[Engine, Finisher]] | None = None

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image, ImageOps
+from torch.utils.data import ConcatDataset
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
@@ -229,3 +230,17 @@ def test_bad_masks(tmp_path, paths, spoil, message):
     for loader in both_paths(dataset):
         with pytest.raises(OSError, match=message):
             list(loader)
+
+
+def test_concatenated_masks_of_two_depths_are_mentioned(tmp_path, paths):
+    parts = [masked(tmp_path, paths[:1], kind, v2.ToImage())[0] for kind in ("grey", "deep")]
+    with pytest.warns(UserWarning, match="masks of 8 bits and others of 16"):
+        next(iter(Loader(ConcatDataset(parts), 1, num_workers=0)))
+
+
+def test_a_state_tells_arrays_of_one_shape_apart():
+    pictures = np.random.default_rng(0).integers(256, size=(200, 4, 5, 3), dtype=np.uint8)
+    state = Loader(ImageList(pictures[:100]), 4).state_dict()
+    Loader(ImageList(torch.tensor(pictures[:100]).movedim(3, 1)), 4).load_state_dict(state)
+    with pytest.raises(ValueError, match="another dataset"):
+        Loader(ImageList(pictures[100:]), 4).load_state_dict(state)
