@@ -20,7 +20,7 @@ from benchmarks.speed.verdicts import Result, has_failed, judge
 from hvd_data.cli.output import note
 
 NAMES = [*(row.name for row in ROWS), "memory"]
-_LONGER_IF_CLOSE = 3
+_LONGER_IF_CLOSE = 2
 
 
 def parse() -> argparse.Namespace:

@@ -72,7 +72,7 @@ def cells(timing: Timing, alone: Timing) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed.polling", description=__doc__)
     parser.add_argument("--ranks", type=int, default=2, help="(default: 2)")
-    parser.add_argument("--seconds", type=float, default=5, help="for each setting (default: 5)")
+    parser.add_argument("--seconds", type=float, default=4, help="for each setting (default: 4)")
     parser.add_argument("--page", type=Path, metavar="FILE", help="put the table into this page")
     arguments = parser.parse_args()
     if not horovodrun():
