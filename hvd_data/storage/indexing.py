@@ -92,7 +92,7 @@ def slow_without_index(place: str, payer: str) -> Iterator[None]:
         warnings.warn(
             f"finding the samples of {place} took {seconds:.0f} s, which {payer} will spend "
             "again. To save that, run `hvd-data index PLACE -o FILE` once, and give index=FILE",
-            stacklevel=2,
+            stacklevel=3,
         )
 
 

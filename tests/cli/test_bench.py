@@ -77,6 +77,7 @@ def test_both_loaders_are_timed_at_each_count(tmp_path):
         assert side["rate"] == max(entry["rate"] for entry in side["rates"]) > 0
     assert result["ratio"] == result["hvd_data"]["rate"] / result["stock"]["rate"]
     assert "path" in result["explanation"]
+    assert (result["limit"], result["fetched_bytes"]) == ("cpu", 0)
 
 
 def test_an_unreadable_file_ends_it_with_its_name(tmp_path):

@@ -72,12 +72,16 @@ def _storage(dataset: Dataset[Any], batch_size: int, workers: int, seconds: int)
     loader = Loader(dataset, batch_size, num_workers=workers, world=World(0, 1))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The loop spent")
+        first = None
         for _ in loader:
-            if loader.stats()["seconds"] > seconds:
+            first = first or loader.stats()
+            if loader.stats()["seconds"] > first["seconds"] + seconds:
                 break
     stats = loader.stats()
+    first = first or stats  # whose batch nothing could have fetched ahead
+    before, after = (s.get("storage_wait_fraction", 0) * s["seconds"] for s in (first, stats))
     return {
-        "limit": "storage" if stats.get("storage_is_limit") else "cpu",
+        "limit": "storage" if after - before > (stats["seconds"] - first["seconds"]) / 2 else "cpu",
         "fetched_bytes": stats.get("fetched_bytes", 0),
         "samples_read": stats["samples"],
     }
