@@ -64,7 +64,7 @@ class Split:
 
         # Pascal VOC has masks for only some of its images.
         is_voc = self.kind == "masks" and self.pair[0] == "JPEGImages"
-        return find_pairs(self.root, *self.pair, skip_lone_inputs=is_voc)
+        return find_pairs(self.root, *self.pair, lone="skip inputs" if is_voc else "refuse")
 
 
 class Folders(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from hvd_data.compiler.calls import Caller
-from hvd_data.compiler.encoded import ENCODED, Opener
+from hvd_data.compiler.encoded import ENCODED, Opener, check_upright
 from hvd_data.compiler.obstacles import Unrecognised
 from hvd_data.compiler.pipelines import Obstacle, recognise
 from hvd_data.compiler.self_check import SelfChecks
@@ -51,6 +51,8 @@ class Compiled(Wrapper):
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         stages = None if keywords else self._stages()
         if inputs and isinstance(inputs[0], ENCODED):
+            if self._exif and len(inputs) > 1:
+                check_upright(inputs[0], inputs[1:])
             opener = self._runtime.threads.opener if stages else Opener(self._exif)
             unread = opener.unread(inputs[0])
             inputs = (unread if stages else unread.load()[0], *inputs[1:])

@@ -1,5 +1,6 @@
 """A path or bytes that a compiled transform is given, as an input of the core."""
 
+import contextlib
 import io
 import os
 from functools import cached_property
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from hvd_data.compiler.calls import Unread
+from hvd_data.compiler.companions import Party
 from hvd_data.images.as_pillow import pillows_pixel_limit, read_as_pillow
+from hvd_data.images.decoding import identify, orientation_of, stored_size
 from hvd_data.native.inputs import FIRST, InFiles, InMemory, Inputs, Located
 from hvd_data.storage.source import open_file
 
@@ -70,3 +73,19 @@ class Opener:
 
     def _new(self, located: Located, kind: type[Inputs] = Inputs) -> Inputs:
         return kind(located, "apply" if self._exif else "ignore", pillows_pixel_limit())
+
+
+def check_upright(encoded: Any, companions: tuple[Any, ...]) -> None:
+    """Refuse masks or boxes of a picture as it is stored, if EXIF turns it on its side."""
+    is_path = isinstance(encoded, str | os.PathLike)
+    with contextlib.suppress(OSError):  # reading will report it
+        with open_file(os.fsdecode(encoded)) if is_path else io.BytesIO(encoded) as file:
+            image = identify(file)
+            (width, height), is_on_its_side = stored_size(image), orientation_of(image) >= 5
+        party = Party.of((image, *companions))
+        if is_on_its_side and party is not None and not party.fits((width, height)):
+            raise ValueError(
+                f"exif=True turns {encoded if is_path else 'the picture'} to {height} x {width}, "
+                "which its mask or boxes do not fit. If they were drawn on the picture as it is "
+                "stored, leave exif out; ImageList turns masks with their pictures."
+            )

@@ -111,6 +111,11 @@ class ImageList(ImageDataset):
         pair, transform = ingredients.load(index), ingredients.transform
         return ingredients.sample(index, pair if transform is None else transform(*pair))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "transform" and getattr(self, "_masks", None) is not None:
+            _check_takes_mask(value)
+        super().__setattr__(name, value)
+
     def ingredients(self) -> Ingredients:
         return super().ingredients() if self._masks is None else _Masked(self)
 
@@ -185,7 +190,12 @@ def _check_arguments(targets: Any, transform: Any, on_target: Any, masks: Any, f
         raise TypeError(
             f"fields is a {type(fields).__name__}; give a list of columns: fields=[df.age]"
         )
-    if masks is not None and callable(transform) and not takes_two(transform):
+    if masks is not None:
+        _check_takes_mask(transform)
+
+
+def _check_takes_mask(transform: Any) -> None:
+    if callable(transform) and not takes_two(transform):
         raise TypeError(
             f"the transform, a {type(transform).__name__}, cannot be called as "
             "transform(image, mask); those of torchvision.transforms.v2 can, and move both alike"

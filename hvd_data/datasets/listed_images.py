@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from hvd_data.datasets.arrays import ArrayImages
 from hvd_data.storage.buffers import Buffers
@@ -40,9 +41,14 @@ def source_of(
     kind = _BYTES if isinstance(entries[0], _BYTES) else _PATHS
     for row, entry in enumerate(entries):
         if not isinstance(entry, kind) or (isinstance(entry, str) and not entry):
+            cure = (
+                "Stack decoded pictures of one size into one uint8 array"
+                if isinstance(entry, Image.Image | np.ndarray | torch.Tensor)
+                else "Drop the rows that have none (df.dropna())"
+            )
             raise TypeError(
                 f"{name} has {entry!r:.60} in row {row:,}; every row needs a path or URL, or every "
-                "row the bytes of an image file. Drop the rows that have none (df.dropna())"
+                f"row the bytes of an image file. {cure}"
             )
     if kind is _BYTES:
         return Buffers(entries, name, is_cached)

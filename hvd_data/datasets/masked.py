@@ -1,6 +1,7 @@
 """Pictures, each with a segmentation mask."""
 
 import contextlib
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from hvd_data.images.decoding import (
     reduction_for,
     stored_size,
 )
-from hvd_data.images.masks import Size, decode_mask, reduced_with, turned_with
+from hvd_data.images.masks import JPEG_MASKS, Size, decode_mask, reduced_with, turned_with
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
 
@@ -53,6 +54,9 @@ class Masks(EncodedImages):
     def take_depth_of_first(self) -> None:
         with contextlib.suppress(OSError):  # the loader will report it
             self.dtype = torch.uint8 if self.read(0)[0].mode == "L" else torch.int32
+            with self.source.open(0) as file:
+                if identify(file).format == "JPEG":
+                    warnings.warn(f"{self.path(0)}: {JPEG_MASKS}", stacklevel=3)
 
     def read(self, index: int) -> tuple[Image.Image, bool]:
         with self.source.open(index) as file:

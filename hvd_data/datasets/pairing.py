@@ -3,17 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.roots import Root, open_root
 from hvd_data.storage.packed import PackedStrings
 
+Lone = Literal["refuse", "skip inputs", "skip both"]  # of images without a partner
 Side = dict[str, str]  # from the name that both sides share to the path under the root
 
 
 def find_pairs(
-    place: str | Root, input: str, target: str, skip_lone_inputs: bool = False
+    place: str | Root, input: str, target: str, lone: Lone = "refuse"
 ) -> tuple[PackedStrings, PackedStrings]:
     """Paths from `place` that differ only in a folder's name, `input` or `target`.
 
@@ -39,9 +41,11 @@ def find_pairs(
             )
 
     partners = _match(list(inputs), list(targets))
-    if skip_lone_inputs:
-        inputs = {key: path for key, path in inputs.items() if key in partners}
     taken = set(partners.values())
+    if partners and lone != "refuse":
+        inputs = {key: path for key, path in inputs.items() if key in partners}
+    if partners and lone == "skip both":
+        targets = {key: targets[key] for key in taken}
     lone_inputs = [path for key, path in inputs.items() if key not in partners]
     lone_targets = [path for key, path in targets.items() if key not in taken]
     if lone_inputs or lone_targets:

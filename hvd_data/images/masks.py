@@ -13,6 +13,10 @@ from hvd_data.images.truncation import load_whole
 
 Size = tuple[int, int]
 
+JPEG_MASKS = (
+    "a mask saved as JPEG has numbers near its edges that are no class; save the masks as PNG, or "
+    "threshold them in the transform"
+)
 # Pillow stretches shallow greys to 0..255.
 _STRETCH = {"L;2": 85, "L;4": 17}
 _ONE_BAND_FIRST = ("1", "L", "LA", "P", "PA", "I", "I;16", "I;16B", "I;16L")

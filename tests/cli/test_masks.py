@@ -105,3 +105,18 @@ def test_bench_races_them(tmp_path, capsys):
     status, result = run_json(capsys, "bench", segmented(tmp_path), *flags)
     assert (status, result["layout"]) == (0, "masks")
     assert result["stock"]["rate"] > 0
+
+
+def test_a_missing_mask_hides_no_other_fault(tmp_path, capsys):
+    write_masks(segmented(tmp_path), "masks/0.png", size=(5, 5))
+    (tmp_path / "masks/1.png").rename(tmp_path / "masks/9.png")
+    _, result = run_json(capsys, "check", tmp_path)
+    lone, unequal = result["faults"]
+    assert all(name in lone for name in ("1.jpg", "9.png"))
+    assert "0.png is 5 x 5" in unequal
+    assert not result["duplicates"]
+
+
+def test_jpeg_masks_are_named(tmp_path, capsys):
+    write_masks(write_images(tmp_path, "images/0.jpg"), "masks/0.jpg")
+    assert "saved as JPEG" in run_json(capsys, "check", tmp_path)[1]["warnings"][0]

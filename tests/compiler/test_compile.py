@@ -277,3 +277,15 @@ def test_without_the_core_it_is_the_transform(path, monkeypatch):
     monkeypatch.setattr(core, "problem", lambda: "it was not built")
     check(augmenting(), [path], [Image.open(path)])
     assert "Python runs everything, since it was not built" in compile(augmenting()).explain()
+
+
+@pytest.mark.parametrize("as_path", [False, True])
+def test_a_mask_must_fit_the_picture_that_exif_turns(tmp_path, as_path):
+    path = tmp_path / "turned.jpg"
+    picture(30, 20).save(path, exif=exif_of(6))
+    fast = compile(v2.Compose([v2.RandomHorizontalFlip(), v2.ToImage()]), exif=True)
+    source = path if as_path else path.read_bytes()
+    image, mask = fast(source, tv_tensors.Mask(torch.zeros(30, 20)))
+    assert image.shape[1:] == mask.shape
+    with pytest.raises(ValueError, match="to 20 x 30, which its mask or boxes do not fit"):
+        fast(source, tv_tensors.Mask(torch.zeros(20, 30)))

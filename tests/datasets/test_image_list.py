@@ -244,3 +244,11 @@ def test_a_state_tells_arrays_of_one_shape_apart():
     Loader(ImageList(torch.tensor(pictures[:100]).movedim(3, 1)), 4).load_state_dict(state)
     with pytest.raises(ValueError, match="another dataset"):
         Loader(ImageList(pictures[100:]), 4).load_state_dict(state)
+
+
+def test_jpeg_masks_and_a_later_transform_of_one_argument_are_named(tmp_path, paths):
+    Image.new("L", (4, 4)).save(tmp_path / "mask.jpg")
+    with pytest.warns(UserWarning, match="mask.jpg: a mask saved as JPEG"):
+        dataset = ImageList(paths[:1], masks=[tmp_path / "mask.jpg"])
+    with pytest.raises(TypeError, match=r"transform\(image, mask\)"):
+        dataset.transform = v1.Compose([v1.ToTensor()])

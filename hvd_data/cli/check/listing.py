@@ -3,6 +3,7 @@
 import argparse
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -11,10 +12,12 @@ from numpy.typing import NDArray
 
 from hvd_data.cli.layout import Split, named_like_masks, storage_keywords, table_columns
 from hvd_data.datasets.messages import some
+from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.roots import Found, Root
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field
 from hvd_data.datasets.tables.labels import read_labels
+from hvd_data.images.masks import JPEG_MASKS
 from hvd_data.storage.addresses import absolute
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.shards import open_shards
@@ -100,8 +103,7 @@ def _pairs(split: Split) -> Listing:
     try:
         sides = split.pairs()
     except FileNotFoundError as unmatched:
-        # The images are still worth decoding.
-        return Listing(split, _source(split.root, split.root.images()[0]), faults=[str(unmatched)])
+        return _with_lone_images(split, str(unmatched))
     paths = PackedStrings(chain(*sides))
     listing = Listing(split, _source(split.root, Found(paths)), paired=True)
     paired = set(map(os.path.normpath, paths))
@@ -110,7 +112,18 @@ def _pairs(split: Split) -> Listing:
             f"{len(others):,} images under {split.path} are not among the {split.describe()}, "
             f"and were not checked: {some(others, 3)}; --pair or --masks names other folders"
         )
+    if split.kind == "masks" and paths[len(paths) - 1].lower().endswith((".jpg", ".jpeg")):
+        listing.warnings.append(f"{listing.path(len(paths) - 1)}: {JPEG_MASKS}")
     return listing
+
+
+def _with_lone_images(split: Split, fault: str) -> Listing:
+    """The images are still worth decoding, and masks must be decoded as masks."""
+    if split.kind == "masks":
+        with suppress(FileNotFoundError):
+            paths = PackedStrings(chain(*find_pairs(split.root, *split.pair, lone="skip both")))
+            return Listing(split, _source(split.root, Found(paths)), paired=True, faults=[fault])
+    return Listing(split, _source(split.root, split.root.images()[0]), faults=[fault])
 
 
 def _table(split: Split, arguments: argparse.Namespace) -> Listing:
