@@ -15,7 +15,6 @@ from torch import nn
 from torchvision import transforms
 
 import hvd_data
-from hvd_data.datasets import ImageShards
 
 SIZE = 32
 GLOBAL_BATCH = 96  # the same at any -np, so every run sees the same batches
@@ -32,7 +31,7 @@ def open_images(places, transform, **options):
         except FileNotFoundError as error:
             errors.append(error)
         try:
-            return ImageShards(place, transform)
+            return hvd_data.ImageShards(place, transform)
         except (FileNotFoundError, NotADirectoryError) as error:
             errors.append(error)
     raise errors[0]

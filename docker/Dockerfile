@@ -71,6 +71,9 @@ CMD ["horovodrun", "-np", "4", "python", "train.py"]
 FROM runtime AS test
 
 USER root
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends zip \
+    && rm -rf /var/lib/apt/lists/*
 RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf \
     pip install "$(echo /opt/wheels/hvd_data-*.whl)[test]"
 COPY --chown=hvd . /home/hvd/project
@@ -78,7 +81,7 @@ USER hvd
 WORKDIR /home/hvd/project
 # The tests must see the installed package, and not its source.
 RUN rm -r hvd_data && ln -s /opt/venv/lib/python3*/site-packages/hvd_data .
-ENV HVD_DATA_REQUIRE_LAUNCH=1
+ENV HVD_DATA_REQUIRE_LAUNCH=1 HVD_DATA_WITHOUT_MINIO=1
 CMD ["pytest"]
 
 

@@ -19,6 +19,13 @@ settings.load_profile("quick")
 multiprocessing.set_forkserver_preload(["torchvision", "hvd_data", "pytest", "hypothesis"])
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HVD_DATA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of real images and label files."""

@@ -1,13 +1,13 @@
 """The same photographs in each form, written when a row first needs it."""
 
 import itertools
-import shutil
 import zipfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from benchmarks.speed.corpus import default_corpus
+from benchmarks.speed.fresh import stamped
 from tests.storage.making import write_parquet, write_webdataset
 
 PER_SHARD = 400
@@ -30,7 +30,7 @@ class Forms:
         for number, photo in zip(range(self.count), itertools.cycle(photos)):
             folder = self.scratch / "loose" / f"{number // len(photos):04}"
             folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(photo, folder / photo.name)
+            (folder / photo.name).write_bytes(stamped(photo.read_bytes()))
         return self.scratch / "loose"
 
     @cached_property
@@ -57,8 +57,6 @@ class Forms:
     def _parquet(self, name: str, older: dict[str, object] | None) -> Path:
         images, labels = map(list, zip(*samples(self.loose), strict=True))
         classes = list(map(str, range(labels[-1] + 1)))
-        # With a number after its end, no writer stores a photograph's copies just once.
-        images = [image + str(number).encode() for number, image in enumerate(images)]
         return write_parquet(self.scratch / name, images, labels, classes, PER_SHARD, older)
 
     def _zip(self, name: str, method: int) -> Path:

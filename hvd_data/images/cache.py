@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,9 +14,9 @@ from hvd_data.images.cache_table import FileKey, Table
 from hvd_data.native.inputs import Turning
 from hvd_data.runtime.resources import usable_memory
 from hvd_data.runtime.shared_memory import SharedMemory
+from hvd_data.storage.settings import parse_size
 from hvd_data.storage.source import Version
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _SMALLEST_BUDGET = 4096
 
 
@@ -31,13 +30,7 @@ def open_cache(budget: str | int | None, scope: str = "") -> "PixelCache | None"
 
 
 def parse_budget(budget: str | int) -> int:
-    """Bytes in a size such as "8GB" (powers of 1000), "512MiB" (of 1024) or 1000000."""
-    match = _SIZE.fullmatch(str(budget))
-    if match is None:
-        raise ValueError(f"cache={budget!r} is not a size. Give one like '8GB', or None.")
-    number, prefix, binary = match.groups()
-    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    size = int(float(number) * (1024 if binary else 1000) ** power)
+    size = parse_size("cache", budget)
     if size < _SMALLEST_BUDGET:
         raise ValueError(
             f"cache={budget!r} is {size} bytes, too few to hold an image. "

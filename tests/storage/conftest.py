@@ -1,4 +1,5 @@
 import dataclasses
+import os
 
 import pytest
 
@@ -17,6 +18,8 @@ def own_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
+    if os.environ.get("HVD_DATA_WITHOUT_MINIO"):
+        pytest.skip("the Docker image has no MinIO")
     if find_minio() is None:
         unavailable("needs MinIO, which `make minio` installs through micromamba")
     with Minio(tmp_path_factory.mktemp("minio")) as server:
