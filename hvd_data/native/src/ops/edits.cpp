@@ -147,7 +147,7 @@ void render_view(const View& view, Planes image, uint8_t* const* outputs, Resize
   const Ending& ending = view.program->ending;
   switch (ending.writing) {
     case Writing::kLookUp:
-      look_up(image, ending, *outputs, scratch.temporary);
+      look_up(image, ending, *outputs);
       for (const Patch& patch : view.patches)
         paint(patch, view.size, ending, *outputs, scratch.temporary);
       return;

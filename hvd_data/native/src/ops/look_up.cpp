@@ -1,10 +1,16 @@
 #include "ops/look_up.h"
 
+#include <array>
+
 #include "cpu.h"
 #include "ops/random.h"
 
 namespace hvd {
 namespace {
+
+using Rows = std::array<const uint8_t*, 3>;
+template <class T>
+using Tables = std::array<const T*, 3>;
 
 // Calls `work` with a value of an unsigned type of that many bytes.
 template <class Work>
@@ -22,67 +28,79 @@ const T* table_of(const Ending& ending, int channel) {
 
 #ifdef HVD_AVX2
 // A batch is larger than the caches, so stores that bypass them save reading it first.
-// `tables[n]` is for every element whose number leaves n when divided by 3.
-HVD_AVX2 void stream(const uint8_t* row, int count, const uint32_t* const* tables, uint32_t* to) {
+HVD_AVX2 void stream(const uint8_t* row, int count, const uint32_t* table, uint32_t* to) {
   int x = 0;
-  const auto one = [&] { _mm_stream_si32(reinterpret_cast<int*>(to + x), tables[x % 3][row[x]]); };
+  const auto one = [&] { _mm_stream_si32(reinterpret_cast<int*>(to + x), table[row[x]]); };
   for (; x < count && reinterpret_cast<uintptr_t>(to + x) % 32; ++x) one();
-  const uint32_t *a = tables[x % 3], *b = tables[(x + 1) % 3], *c = tables[(x + 2) % 3];
   for (; x + 8 <= count; x += 8) {
-    const uint8_t* at = row + x;
-    const __m256i eight = _mm256_setr_epi32(a[at[0]], b[at[1]], c[at[2]], a[at[3]], b[at[4]],
-                                            c[at[5]], a[at[6]], b[at[7]]);
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + x), eight);
-    std::swap(a, c);
-    std::swap(b, c);
+    const auto at = [&](int n) { return table[row[x + n]]; };
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + x),
+                        _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)));
+  }
+  for (; x < count; ++x) one();
+}
+
+HVD_AVX2 void stream_pixels(Rows rows, int count, Tables<uint32_t> tables, uint32_t* to) {
+  int x = 0;
+  const auto at = [&](int n) { return tables[n % 3][rows[n % 3][x + n / 3]]; };
+  const auto one = [&] {
+    for (int c = 0; c < 3; ++c) _mm_stream_si32(reinterpret_cast<int*>(to + 3 * x + c), at(c));
+  };
+  for (; x < count && reinterpret_cast<uintptr_t>(to + 3 * x) % 32; ++x) one();
+  for (; x + 8 <= count; x += 8) {
+#pragma GCC unroll 3
+    for (int n = 0; n < 24; n += 8)
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + 3 * x + n),
+                          _mm256_setr_epi32(at(n), at(n + 1), at(n + 2), at(n + 3), at(n + 4),
+                                            at(n + 5), at(n + 6), at(n + 7)));
   }
   for (; x < count; ++x) one();
 }
 #endif
 
 template <class T>
-void write_row(const uint8_t* row, int count, const T* const* tables, T* to) {
+void write_row(const uint8_t* row, int count, const T* table, T* to) {
   if constexpr (sizeof(T) == 1) {  // bytes stay bytes only if nothing changes them
     std::memcpy(to, row, count);
     return;
   }
 #ifdef HVD_AVX2
   if constexpr (sizeof(T) == 4) {
-    if (use_avx2) return stream(row, count, tables, to);
+    if (use_avx2) return stream(row, count, table, to);
   }
 #endif
-  const T *a = tables[0], *b = tables[1], *c = tables[2];
-  int x = 0;
-  for (; x + 3 <= count; x += 3)
-    to[x] = a[row[x]], to[x + 1] = b[row[x + 1]], to[x + 2] = c[row[x + 2]];
-  for (; x < count; ++x) to[x] = tables[x % 3][row[x]];
+  for (int x = 0; x < count; ++x) to[x] = table[row[x]];
 }
 
-void interleave(const Planes& image, int y, uint8_t* to) {
-  vectorised([to, width = image.width, red = image.row(0, y), green = image.row(1, y),
-              blue = image.row(2, y)] {
+template <class T>
+void write_pixels(Rows rows, int count, Tables<T> tables, T* to) {
+#ifdef HVD_AVX2
+  if constexpr (sizeof(T) == 4) {
+    if (use_avx2) return stream_pixels(rows, count, tables, to);
+  }
+#endif
+  vectorised([=] {
+    const auto at = [&](int c, int x) {
+      return sizeof(T) == 1 ? rows[c][x] : tables[c][rows[c][x]];
+    };
     HVD_INDEPENDENT
-    for (int x = 0; x < width; ++x)
-      to[3 * x] = red[x], to[3 * x + 1] = green[x], to[3 * x + 2] = blue[x];
+    for (int x = 0; x < count; ++x)
+      to[3 * x] = at(0, x), to[3 * x + 1] = at(1, x), to[3 * x + 2] = at(2, x);
   });
 }
 
 template <class T>
-void write_rows(const Planes& image, const Ending& ending, T* to, Buffer& spare) {
+void write_rows(const Planes& image, const Ending& ending, T* to) {
   const auto table = [&](int channel) { return table_of<T>(ending, channel); };
   if (ending.channels_last && ending.channels == 3) {
-    const T* tables[] = {table(0), table(1), table(2)};
-    uint8_t* row = spare.reserve(3 * image.width);
-    for (int y = 0; y < image.height; ++y, to += 3 * image.width) {
-      interleave(image, y, row);
-      write_row(row, 3 * image.width, tables, to);
-    }
+    for (int y = 0; y < image.height; ++y, to += 3 * image.width)
+      write_pixels({image.row(0, y), image.row(1, y), image.row(2, y)}, image.width,
+                   {table(0), table(1), table(2)}, to);
     return;
   }
   for (int c = 0; c < ending.channels; ++c) {
-    const T* tables[] = {table(c), table(c), table(c)};
     for (int y = 0; y < image.height; ++y, to += image.width)
-      write_row(image.row(c, y), image.width, tables, to);
+      write_row(image.row(c, y), image.width, table(c), to);
   }
 }
 
@@ -101,9 +119,9 @@ void fill_place(Rect place, Size size, const Ending& ending, T* to, Value value)
 
 }  // namespace
 
-void look_up(const Planes& image, const Ending& ending, uint8_t* to, Buffer& spare) {
+void look_up(const Planes& image, const Ending& ending, uint8_t* to) {
   with_element(ending.element_bytes, [&](auto element) {
-    write_rows(image, ending, reinterpret_cast<decltype(element)*>(to), spare);
+    write_rows(image, ending, reinterpret_cast<decltype(element)*>(to));
   });
 #ifdef HVD_AVX2
   _mm_sfence();

@@ -15,7 +15,7 @@ struct Patch {
 };
 
 // Each writes into a dense tensor of the image's size.
-void look_up(const Planes& image, const Ending& ending, uint8_t* to, Buffer& spare);
+void look_up(const Planes& image, const Ending& ending, uint8_t* to);
 void paint(const Patch& patch, Size size, const Ending& ending, uint8_t* to, Buffer& spare);
 void write_mask(const Planes& image, const Ending& ending, uint8_t* to);
 
