@@ -12,9 +12,11 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch.multiprocessing
+from torch.utils.data import default_collate
 
 from hvd_data.engines.contract import Task
 from hvd_data.engines.reading import SampleReader
+from hvd_data.engines.shared_batches import SharedBatches
 from hvd_data.runtime.world import worker_name
 from hvd_data.samplers.seeding import generators_kept
 
@@ -31,6 +33,7 @@ class TaskDataset:
         self, reader: SampleReader, collate_fn: Callable[[list[Any]], Any], in_workers: bool
     ) -> None:
         vars(self)["_hvd_data"] = (reader, collate_fn, in_workers)
+        vars(self)["_hvd_data_batches"] = SharedBatches()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[Any]:
@@ -56,6 +59,8 @@ class TaskDataset:
         if not isinstance(task, Task):
             return reader.dataset[task]
         if in_workers:
+            if collate_fn is default_collate:
+                collate_fn = self._hvd_data_batches.collate
             delivery = reader.read_batch(task, collate_fn)
             return _Pickled([delivery.batch, delivery.errors])
         with generators_kept():

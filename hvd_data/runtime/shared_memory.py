@@ -47,16 +47,16 @@ def _join_or_create(name: str, size: int) -> tuple[int, socket.socket | None]:
             if holder is not None and (descriptor := _open_from(holder, name, size)) is not None:
                 return descriptor, _take_any_seat(name)
         # Of those who start together, the one who gets the first seat is the maker.
-        descriptor = _create(name, size)
+        descriptor = create_file(name, size)
         if (seat := _take_seat(name, 0)) is not None:
             return descriptor, seat
         os.close(descriptor)
         time.sleep(0.01)
     # The first seat is held by a process that we may not see into.
-    return _create(name, size), _take_any_seat(name)
+    return create_file(name, size), _take_any_seat(name)
 
 
-def _create(name: str, size: int) -> int:
+def create_file(name: str, size: int) -> int:
     # Through libc, since conda's builds of Python lack os.memfd_create.
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
     if descriptor < 0:
