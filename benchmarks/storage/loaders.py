@@ -41,10 +41,9 @@ cached_folder = partial(folder, cache="8GB")
 
 def shards(place: str, workers: int) -> Any:
     import hvd_data
-    from hvd_data.datasets import ImageShards
 
     index = os.environ.get("BENCH_INDEX")
-    return hvd_data.Loader(ImageShards(place, _TRANSFORM, index=index), BATCH)
+    return hvd_data.Loader(hvd_data.ImageShards(place, _TRANSFORM, index=index), BATCH)
 
 
 def webdataset(place: str, workers: int) -> Any:
@@ -131,7 +130,8 @@ def main(action: str, name: str, place: str, *rest: str) -> None:
     import_module(_MODULES.get(name, "hvd_data.loader"))
     loader = globals()[name](place, int(rest[0]))
     if action == "race":
-        warm_up = len(loader.dataset) + 1 if name == "cached_folder" else 1
+        # Seek tables are shared, so the first loader to read a photograph would pay for the others.
+        warm_up = 1 if name in _MODULES else len(loader.dataset) + 1
         return runner.run(runner.Feed(loader, warm_up), Path(rest[1]))
     print("ready", flush=True)
     sys.stdin.readline()
