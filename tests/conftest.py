@@ -19,6 +19,11 @@ settings.load_profile("quick")
 multiprocessing.set_forkserver_preload(["torchvision", "hvd_data", "pytest", "hypothesis"])
 
 
+def pytest_xdist_auto_num_workers(config):
+    """A launch needs every core itself."""
+    return min(len(os.sched_getaffinity(0)), 4) if config.option.markexpr == "not launch" else 0
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

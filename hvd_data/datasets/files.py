@@ -61,8 +61,9 @@ class EncodedImages:
         """The image, through the cache where there is one."""
         if self.cache is None:
             return self.decode(index)
-        version, decode = partial(self.source.version, index), partial(self.decode, index)
-        return croppable(self.cache.load(version, self.turning, decode, self.reduce_to))
+        version = partial(self.source.version, index)
+        image = self.cache.load(version, self.turning, lambda: self.decode(index), self.reduce_to)
+        return croppable(image)
 
     def fetch(self, indices: Indices) -> Inputs:
         located: Any = self.source.fetch(indices)
