@@ -68,7 +68,14 @@ class Cursor:
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes on where the running pass stands."""
         mark = self.mark
-        return {**vars(self), "_open": [], "upcoming": mark, "_loaded": mark}
+        return {**vars(self), "_open": [], "upcoming": mark, "loaded": mark}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "upcoming" in state:
+            vars(self).update(state)
+        else:  # pickled by version 0.1
+            Cursor.__init__(self, state["_training"])
+            self.load(state["_upcoming"], state["_stopped"])
 
     # Questions
 

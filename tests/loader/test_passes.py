@@ -273,6 +273,8 @@ def test_a_copy_has_its_own_cursor():
     assert indices(twin) == epoch(4)
     twins = [copy.deepcopy(loader) for _ in loader]
     assert indices(twins[0]) == epoch(1)[3:]
+    twins[1].set_epoch(1)
+    assert indices(twins[1]) == epoch(1)[6:]
 
 
 class Clock:
