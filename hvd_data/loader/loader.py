@@ -17,6 +17,7 @@ from hvd_data.loader.sampler_views import view_class
 from hvd_data.loader.settings import Settings
 from hvd_data.loader.stats import Stopwatch
 from hvd_data.loader.torch_options import Attributes, dataloader_arguments, warn_of_hooks
+from hvd_data.loader.upgrading import is_outdated, upgrade
 from hvd_data.runtime.launcher import is_elastic
 from hvd_data.runtime.world import World, job_world, refuse_in_horovod_state
 
@@ -129,13 +130,16 @@ class Loader(DataLoader[Sample]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        frameworks.loaders.add(self)
+        if not is_outdated(self):
+            frameworks.loaders.add(self)
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
             if name == frameworks.ASKED_BY_PREPARE:
                 raise TypeError(frameworks.PREPARE_REFUSAL)
+            if is_outdated(self) and not name.startswith("__"):
+                upgrade(self, Loader)
             return object.__getattribute__(self, name)  # which raises the usual error
 
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:

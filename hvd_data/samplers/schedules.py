@@ -155,6 +155,7 @@ class ForeignSchedule(Schedule):
     drop_last: bool
     training: bool
     seed: int
+    _awaits_its_job = False
 
     def __post_init__(self) -> None:
         self._rank, self._size = self.world.rank, self.world.size

@@ -1,7 +1,7 @@
 """DeepDeblur's built-in datasets."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 from hvd_data.datasets.base import PairDataset, Transform
 from hvd_data.datasets.files import ImageFiles, cache_for
@@ -32,10 +32,9 @@ class DeblurDataset(PairDataset):
         inputs = ImageFiles(root, blurred, exif, pixel_cache, reduce_to)
         targets = None if sharp is None else ImageFiles(root, sharp, exif, pixel_cache, reduce_to)
         super().__init__(inputs, targets, transform)
-        self._names = blurred
 
     def item(self, index: int, pair: Any) -> tuple[Any, ...]:
-        return (*pair, index, self._names[index])
+        return (*pair, index, cast(ImageFiles, self.inputs).paths[index])
 
 
 def _find(name: str, root: str, mode: str) -> tuple[PackedStrings, PackedStrings | None]:
