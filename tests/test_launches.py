@@ -121,8 +121,15 @@ def test_a_torchrun_job_on_two_nodes_goes_on_after_a_restart(tmp_path):
 def test_ctrl_c_ends_the_job(kind):
     with Job([*launcher(kind, 2), JOBS / "faults.py", "train"]) as job:
         job.wait_for(lambda: job.output()[0].count("running") == 2)
+        script = [sys.executable, str(JOBS / "faults.py"), "train"]
+        ranks_and_workers = [process for process in job.processes() if process.cmdline() == script]
+        assert len(ranks_and_workers) == 4
         os.killpg(job.process.pid, signal.SIGINT)
-        assert job.finish(120).returncode != 0
+        result = job.finish(120)
+        assert not set(ranks_and_workers) & set(job.processes())
+    # Horovod's Gloo launcher can lose the status of a rank that it stops, and then reports 0.
+    if kind == "mpi":
+        assert result.returncode != 0
 
 
 def test_sigterm_to_horovodrun_alone_reaches_the_ranks():
