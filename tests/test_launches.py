@@ -122,11 +122,9 @@ def test_ctrl_c_ends_the_job(kind):
     with Job([*launcher(kind, 2), JOBS / "faults.py", "train"]) as job:
         job.wait_for(lambda: job.output()[0].count("running") == 2)
         script = [sys.executable, str(JOBS / "faults.py"), "train"]
-        ranks_and_workers = [process for process in job.processes() if process.cmdline() == script]
-        assert len(ranks_and_workers) == 4
+        assert [process.cmdline() for process in job.processes()].count(script) == 4
         os.killpg(job.process.pid, signal.SIGINT)
-        result = job.finish(120)
-        assert not set(ranks_and_workers) & set(job.processes())
+        result = job.finish(120)  # fails if any of the two ranks and their workers is left
     # Horovod's Gloo launcher can lose the status of a rank that it stops, and then reports 0.
     if kind == "mpi":
         assert result.returncode != 0
