@@ -15,9 +15,8 @@ from hvd_data.images.pillow_guards import croppable
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, absolute, scheme_of
-from hvd_data.storage.held import Stamp
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.source import LocalFiles, PartSource, Source, memory_version
+from hvd_data.storage.source import LocalFiles, PartSource, Source
 
 
 class EncodedImages:
@@ -37,7 +36,7 @@ class EncodedImages:
         self.reduce_to = checked_reduce_to(reduce_to)
         self.part = source.part if isinstance(source, PartSource) else None
         if self.part is not None and cache is not None:
-            self.part.is_cached = partial(_is_cached, cache, self.turning, self.reduce_to)
+            self.part.is_cached = partial(cache.has, turning=self.turning, reduce_to=self.reduce_to)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -109,7 +108,3 @@ def cache_for(root: Address, budget: str | int | None) -> PixelCache | None:
     return open_cache(
         budget, name if scheme_of(name) else os.path.realpath(os.path.expanduser(name))
     )
-
-
-def _is_cached(cache: PixelCache, turning: Turning, reduce_to: int | None, stamp: Stamp) -> bool:
-    return cache.has(memory_version(*stamp), turning, reduce_to)

@@ -136,7 +136,7 @@ def _divided(dataset: Any, engine: Engine) -> tuple[PartsByLeaf, PartsByLeaf]:
     direct: PartsByLeaf = {}
     for leaf in leaves(dataset):
         if parts := parts_of(leaf):
-            is_direct = all(part.is_direct and not part.was_slow for part in parts)
+            is_direct = all(part.is_direct for part in parts)
             # Fields are read on the loop's thread, which must not wait for a file.
             (direct if is_direct and not getattr(leaf, "field_parts", ()) else staged)[id(leaf)] = (
                 parts
@@ -149,6 +149,4 @@ def _divided(dataset: Any, engine: Engine) -> tuple[PartsByLeaf, PartsByLeaf]:
     if isinstance(engine, NativeEngine) and are_cached and probe.largest_file <= _SMALL_FILE:
         engine.add_threads()
         return staged, direct
-    for part in slow:
-        part.was_slow = part.is_cached is not None  # the two ways have keys of their own
     return {**staged, **direct}, {}

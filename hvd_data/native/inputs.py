@@ -44,7 +44,7 @@ class InFiles:
 class InMemory:
     """Slot `s` is `sizes[s]` bytes at `addresses[s]`, which stay valid while `owner` lives.
 
-    A size of 0 leaves the slot to Python. `versions`, (n, 2), differ between any two different
+    A size of 0 leaves the slot to Python. `versions`, (n, 5), differ between any two different
     images, in every process; without them nothing is cached, or kept from work done early.
     """
 

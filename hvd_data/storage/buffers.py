@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from hvd_data.native.inputs import InMemory, Integers
-from hvd_data.storage.source import Version, memory_version
+from hvd_data.storage.local_files import Version, hashed_version
 
 
 class Buffers:
@@ -36,8 +36,11 @@ class Buffers:
         return io.BytesIO(self._buffers[index])
 
     def version(self, index: int) -> Version | None:
-        return None if self._versions is None else memory_version(*self._versions[index].tolist())
+        return None if self._versions is None else hashed_version(*self._versions[index].tolist())
 
     def fetch(self, indices: Integers) -> InMemory:
-        versions = None if self._versions is None else self._versions[indices]
+        versions = None
+        if self._versions is not None:
+            hashes = self._versions[indices].tolist()
+            versions = np.array([hashed_version(*words) for words in hashes], np.uint64)
         return InMemory.of([self._buffers[index] for index in indices.tolist()], versions)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from hvd_data.storage.addresses import digest_of, scheme_of, shown
 from hvd_data.storage.disk_cache import DiskCache
+from hvd_data.storage.errors import StorageError
+from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.stores.access import Stores, check_unchanged
 from hvd_data.storage.stores.contract import Info, Range
@@ -48,6 +50,18 @@ class FileSet:
         for number in numbers:
             address = self.addresses[number]
             check_unchanged(address, self.stores.stat(address), self.infos[number])
+
+    def local_version(self, number: int) -> Version | None:
+        """None if it was replaced: pixels cached from the new file are not this index's."""
+        address = self.addresses[number]
+        if (version := file_version(address)) is None:
+            return None
+        _, _, size, modified, _ = version
+        try:
+            check_unchanged(address, Info(size, modified % 2**63), self.infos[number])
+        except StorageError:
+            return None
+        return version
 
     def name(self, number: int) -> str:
         return shown(self.addresses[number])

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from hvd_data.storage.local_files import Version
+
 # Of one batch: by the part's token and the sample's index, a value or the error in its place.
 Fetched = dict[str, dict[int, Any]]
-Stamp = tuple[int, int]  # two words that change whenever a sample's bytes may have
 
 NOT_HELD = object()
 
@@ -15,11 +16,11 @@ _batches: dict[int, Fetched] = {}
 os.register_at_fork(after_in_child=_batches.clear)
 
 
-class Stamped(NamedTuple):
+class Versioned(NamedTuple):
     """The value of an image whose pixels may be cached. Without `data`, they are."""
 
     data: bytes | None
-    stamp: Stamp | None
+    version: Version | None
 
 
 def hold(fetched: Fetched) -> None:

@@ -11,8 +11,7 @@ Version = tuple[int, ...]
 _WORD = 1 << 64
 
 
-def file_version(path: str, start: int | None = None) -> Version | None:
-    """Of a local file, or of the stretch of it that begins at `start`."""
+def file_version(path: str) -> Version | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -21,13 +20,17 @@ def file_version(path: str, start: int | None = None) -> Version | None:
     tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
     if abs(time.time_ns() - status.st_ctime_ns) < tick:
         return None
-    part = status.st_size if start is None else _WORD // 2 | start
-    words = status.st_dev, status.st_ino, part, status.st_mtime_ns, status.st_ctime_ns
+    words = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return tuple(word % _WORD for word in words)
 
 
-def memory_version(first: int, second: int) -> Version:
-    """Of a row of `InMemory.versions`."""
+def stretch_version(whole: Version, start: int) -> Version:
+    """Of the stretch of a local file that begins at `start`."""
+    return *whole[:2], (_WORD // 2 | start) % _WORD, *whole[3:]
+
+
+def hashed_version(first: int, second: int) -> Version:
+    """Of bytes that are known by two words of a hash. No device has that number."""
     return _WORD - 1, first, second, 0, 0
 
 

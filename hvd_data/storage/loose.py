@@ -13,8 +13,7 @@ from hvd_data.native.inputs import InFiles
 from hvd_data.order.keys import Indices, derive
 from hvd_data.storage.addresses import digest_of, joined, scheme_of, shown
 from hvd_data.storage.disk_cache import DiskCache
-from hvd_data.storage.held import Stamp
-from hvd_data.storage.local_files import Version, file_version
+from hvd_data.storage.local_files import Version, file_version, hashed_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part, Spans
 from hvd_data.storage.settings import LARGEST_MEMBER
@@ -72,19 +71,11 @@ class LooseFiles(Part):
 
         return np.array(list(in_threads(size, indices.tolist())), np.int64)
 
-    def stamp(self, index: int) -> Stamp | None:
-        address = self.address(index)
-        if not scheme_of(address):
-            words = file_version(address)
-            return None if words is None else (derive(*words), derive(*reversed(words)))
-        info = self.info(index)
-        return (version_of(digest_of(address)), derive(*info)) if info.version else None
+    def versions(self, indices: list[int]) -> list[Version | None]:
+        return list(map(self._version, indices))
 
     def in_files(self, indices: Indices) -> InFiles:
         return InFiles(os.fsencode(os.path.join(self.root, "")), self.names, indices)
-
-    def local_version(self, index: int) -> Version | None:
-        return file_version(self.address(index))
 
     def info(self, index: int) -> Info:
         if self._listed is not None:
@@ -104,6 +95,15 @@ class LooseFiles(Part):
             cache.put((self.names[index], info), data)
         self._usual_size += (len(data) - self._usual_size) // 8
         return data, len(data)
+
+    def _version(self, index: int) -> Version | None:
+        address = self.address(index)
+        if not scheme_of(address):
+            return file_version(address)
+        info = self.info(index)
+        if not info.version:
+            return None
+        return hashed_version(version_of(digest_of(address)), derive(*info))
 
 
 def _first_url(names: PackedStrings) -> str:

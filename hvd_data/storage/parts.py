@@ -15,8 +15,8 @@ from hvd_data.order.keys import Indices, derive
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN
 from hvd_data.storage.formats.zip import unzipped
-from hvd_data.storage.held import NOT_HELD, Stamp, Stamped, find, held
-from hvd_data.storage.local_files import Version, file_version
+from hvd_data.storage.held import NOT_HELD, Versioned, find, held
+from hvd_data.storage.local_files import Version, hashed_version, stretch_version
 from hvd_data.storage.settings import LARGEST_MEMBER
 
 _SIZES_SAMPLED = 64
@@ -34,9 +34,8 @@ class Spans(NamedTuple):
 class Part(ABC):
     shares_spans = False  # whether several samples come out of one span
     is_direct = False  # whether the core can read it from local files by itself
-    was_slow = False  # whether those were once found slow, while their pixels were being cached
-    # Whether the pixel cache has the image with that stamp, which then need not be fetched.
-    is_cached: Callable[[Stamp], bool] | None = None
+    # Whether the pixel cache has the image of that version, which then need not be fetched.
+    is_cached: Callable[[Version], bool] | None = None
 
     def __init__(self, length: int, files: FileSet | None) -> None:
         self._length, self.files = length, files
@@ -53,15 +52,15 @@ class Part(ABC):
     def spans(self, indices: Indices) -> Spans: ...
 
     @abstractmethod
-    def stamp(self, index: int) -> Stamp | None:
-        """None where nothing vouches for the bytes."""
+    def versions(self, indices: list[int]) -> list[Version | None]:
+        """None where nothing vouches for the bytes.
+
+        If it `is_direct`, they are the core's, so that a cached image is found whichever way a
+        pass or another rank reads.
+        """
 
     @abstractmethod
     def in_files(self, indices: Indices) -> InFiles:
-        """If it `is_direct`."""
-
-    @abstractmethod
-    def local_version(self, index: int) -> Version | None:
         """If it `is_direct`."""
 
     def unpack(self, indices: list[int], data: bytes) -> list[Any]:
@@ -77,7 +76,7 @@ class Part(ABC):
 
     def value(self, index: int) -> Any:
         value = find(held(self.token), index)
-        if isinstance(value, Stamped):
+        if isinstance(value, Versioned):
             value = NOT_HELD if value.data is None else value.data
         if value is NOT_HELD:
             value = self.load(index)[0]
@@ -134,18 +133,27 @@ class Members(Part):
         files = np.searchsorted(self._bounds, indices, side="right") - 1
         return Spans(files, starts, starts + lengths * readable, sizes * readable)
 
-    def stamp(self, index: int) -> Stamp | None:
-        file = self._file_of(index)
-        address, size, version = self.files.identities[file].tolist()
-        own = derive(self._place_of(index), self._lengths.item(index), index - self._bounds[file])
-        return address, derive(size, version, own)
+    def versions(self, indices: list[int]) -> list[Version | None]:
+        files = list(map(self._file_of, indices))
+        if not self.is_direct:
+            return list(map(self._indexed_version, files, indices))
+        wholes = {file: self.files.local_version(file) for file in set(files)}
+        # An absent member has no place of its own: its start may be another's.
+        return [
+            stretch_version(whole, self._starts.item(index))
+            if whole and self._lengths.item(index) > 0
+            else None
+            for whole, index in zip(map(wholes.get, files), indices, strict=True)
+        ]
 
     def in_files(self, indices: Indices) -> InFiles:
         files, starts, stops, _ = self.spans(indices)
         return InFiles(b"", self.files.paths, files, starts, stops - starts)
 
-    def local_version(self, index: int) -> Version | None:
-        return file_version(self.files.addresses[self._file_of(index)], self._starts.item(index))
+    def _indexed_version(self, file: int, index: int) -> Version | None:
+        address, size, version = self.files.identities[file].tolist()
+        own = derive(self._place_of(index), self._lengths.item(index), index - self._bounds[file])
+        return hashed_version(address, derive(size, version, own))
 
     def _file_of(self, index: int) -> int:
         return int(self._bounds.searchsorted(index, side="right")) - 1

@@ -7,22 +7,14 @@ from typing import BinaryIO, Protocol
 import numpy as np
 
 from hvd_data.native.inputs import InFiles, InMemory, Integers
-from hvd_data.storage.held import NOT_HELD, Stamped, find, held
-from hvd_data.storage.local_files import Version, file_version, memory_version, open_file
+from hvd_data.storage.held import NOT_HELD, Versioned, find, held
+from hvd_data.storage.local_files import Version, open_file
 from hvd_data.storage.loose import LooseFiles
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
 from hvd_data.storage.stores.access import Stores
 
-__all__ = [
-    "LocalFiles",
-    "PartSource",
-    "Source",
-    "Version",
-    "file_version",
-    "memory_version",
-    "open_file",
-]
+__all__ = ["LocalFiles", "PartSource", "Source", "Version", "open_file"]
 
 
 class Source(Protocol):
@@ -74,10 +66,7 @@ class PartSource:
 
     def version(self, index: int) -> Version | None:
         value = find(held(self.part.token), index)
-        if value is NOT_HELD and self.part.is_direct:
-            return self.part.local_version(index)
-        stamp = value.stamp if isinstance(value, Stamped) else self.part.stamp(index)
-        return stamp and memory_version(*stamp)
+        return value.version if isinstance(value, Versioned) else self.part.versions([index])[0]
 
     def fetch(self, indices: Integers) -> InFiles | InMemory:
         batches = held(self.part.token)
@@ -86,12 +75,12 @@ class PartSource:
         values = [find(batches, index) for index in indices.tolist()]
         if self.part.is_direct and any(value is NOT_HELD for value in values):
             return self.part.in_files(indices)
-        stamps = [value.stamp if isinstance(value, Stamped) else None for value in values]
-        buffers = (value.data if isinstance(value, Stamped) else value for value in values)
+        versions = [value.version if isinstance(value, Versioned) else None for value in values]
+        buffers = (value.data if isinstance(value, Versioned) else value for value in values)
         # What is not here is left to Python, which fetches it or raises its error.
         return InMemory.of(
             [data if isinstance(data, bytes) else b"" for data in buffers],
-            np.array(stamps, np.uint64) if all(stamps) else None,
+            np.array(versions, np.uint64) if all(versions) else None,
         )
 
 

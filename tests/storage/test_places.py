@@ -2,12 +2,10 @@
 
 import os
 import shutil
-import threading
 import time
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from torchvision import transforms as T
 
@@ -15,8 +13,6 @@ from hvd_data import ImageFolder, ImageList, ImageTable, Loader, PairedFolder
 from hvd_data.cli.main import main
 from hvd_data.recipes.paws.datasets import open_dataset
 from hvd_data.storage.errors import StaleIndex, StorageError
-from hvd_data.storage.fetching import latency
-from hvd_data.storage.stores.local import LocalStore
 from tests.datasets.making import pixels_of, touch, write_images
 from tests.storage.making import run, write_tar
 
@@ -203,28 +199,6 @@ def test_objects_that_change_under_an_index(data, s3, minio, tmp_path):
     s3.replace(f"{url}/new/1.png", b"")
     with pytest.raises(StaleIndex, match="new is new"):
         ImageFolder(url, index=f"{url}.index")
-
-
-@pytest.mark.parametrize(
-    ("cache", "small", "fetches"), [(None, 10**6, 16), ("1MB", 0, 8), ("2MB", 10**6, 0)]
-)
-def test_a_slow_folder_is_fetched_ahead_or_gets_more_threads(
-    data, monkeypatch, cache, small, fetches
-):
-    monkeypatch.setattr("hvd_data.engines.fetching._SMALL_FILE", small)
-    time.sleep(0.03)  # a file that has only just been written is not cached
-    expected = [images for images, _ in Loader(ImageFolder(data / "train", CROP), 3)]
-    reads, read = [], LocalStore.read
-    monkeypatch.setattr(LocalStore, "read", lambda *given: reads.append(1) or read(*given))
-    monkeypatch.setattr(latency, "_SLOW_SECONDS", 0)
-    loader = Loader(ImageFolder(data / "train", CROP, cache=cache), 3, fast=True)
-    assert all(torch.equal(a, b) for (a, _), b in zip(loader, expected, strict=True))
-    list(loader)
-    assert len(reads) == fetches
-    assert fetches or threading.active_count() > 48
-    write_images(data / "train", ["a/1.png"], (3, 3))
-    loader.dataset.transform = None
-    assert loader.dataset[0][0].size == (3, 3)
 
 
 def test_a_subclass_numbers_its_classes_as_in_torchvision(data):

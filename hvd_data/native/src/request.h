@@ -30,7 +30,7 @@ struct Inputs {
   const int64_t* name_bounds;
   const int64_t* starts;     // offsets in the files (null: whole files), or addresses
   const int64_t* sizes;
-  const uint64_t* versions;  // of memory: two words a slot that change with the bytes, or null
+  const uint64_t* versions;  // of memory: five words a slot that change with the bytes, or null
 
   int channels;  // unless 0, the memory holds decoded pixels of this shape
   bool planar;

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hvd_data.order.keys import Indices
-from hvd_data.storage.held import Stamped
+from hvd_data.storage.held import Versioned
+from hvd_data.storage.local_files import Version
 from hvd_data.storage.parts import Part
 
 Wants = Sequence[tuple[Part, Indices]]  # of one batch
@@ -50,21 +51,30 @@ class Run:
         """A value for each want, and the bytes fetched."""
         if not any(want.part.is_cached for want in self.wants):
             return _load(self.wants)
-        stamps = [want.part.is_cached and want.part.stamp(want.sample) for want in self.wants]
-        values: list[Any] = [Stamped(None, stamp) for stamp in stamps]
-        lacking = [
-            number
-            for number, (want, stamp) in enumerate(zip(self.wants, stamps, strict=True))
-            if not (stamp and want.part.is_cached and want.part.is_cached(stamp))
-        ]
-        loaded, fetched = _load([self.wants[number] for number in lacking]) if lacking else ([], 0)
-        for number, value in zip(lacking, loaded, strict=True):
-            want, stamp = self.wants[number], stamps[number]
-            if stamp and want.part.files is None and want.part.stamp(want.sample) != stamp:
-                stamp = None  # a loose file was written meanwhile
-            is_image = want.part.is_cached and isinstance(value, bytes)
-            values[number] = Stamped(value, stamp) if is_image else value
-        return values, fetched
+        known = _versions(self.wants)
+        lacking = [want for want in self.wants if not _is_cached(want, known.get(want))]
+        loaded, fetched = _load(lacking) if lacking else ([], 0)
+        # A file may have been written meanwhile.
+        since = _versions([want for want in lacking if known.get(want)])
+        values: dict[Want, Any] = {want: Versioned(None, known[want]) for want in known}
+        for want, value in zip(lacking, loaded, strict=True):
+            if want in known and isinstance(value, bytes):
+                value = Versioned(value, known[want] if since.get(want) == known[want] else None)
+            values[want] = value
+        return [values[want] for want in self.wants], fetched
+
+
+def _versions(wants: list[Want]) -> dict[Want, Version | None]:
+    """Of the images whose pixels may be cached. A part asks about each of its files once."""
+    found: dict[Want, Version | None] = {}
+    for part in {want.part for want in wants if want.part.is_cached}:
+        own = [want for want in wants if want.part is part]
+        found.update(zip(own, part.versions([want.sample for want in own]), strict=True))
+    return found
+
+
+def _is_cached(want: Want, version: Version | None) -> bool:
+    return bool(version and want.part.is_cached and want.part.is_cached(version))
 
 
 def _load(wants: list[Want]) -> tuple[list[Any], int]:

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLargestFile = int64_t{1} << 30;
 constexpr int64_t kSignatureBytes = 8;
-constexpr uint64_t kInMemory = ~uint64_t{0}, kStretch = uint64_t{1} << 63;
+constexpr uint64_t kStretch = uint64_t{1} << 63;
 
 uint64_t nanoseconds(const timespec& time) {
   return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
@@ -45,9 +45,11 @@ std::optional<FileKey> SlotBytes::key() const {
                             static_cast<uint64_t>(inputs_->reduce_to) << 3;
   if (!inputs_->files) {
     if (!inputs_->versions) return std::nullopt;
-    const uint64_t* version = inputs_->versions + 2 * slot_;
-    return FileKey{kInMemory, version[0], version[1], 0, 0, decoding};
+    const uint64_t* version = inputs_->versions + 5 * slot_;
+    return FileKey{version[0], version[1], version[2], version[3], version[4], decoding};
   }
+  // An absent member has no place of its own: its start may be another's.
+  if (inputs_->starts && inputs_->sizes[slot_] <= 0) return std::nullopt;
   struct stat status;
   timespec now;
   if (stat(path_.c_str(), &status) != 0) return std::nullopt;
