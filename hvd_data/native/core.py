@@ -6,7 +6,7 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
@@ -36,6 +36,7 @@ _SIGNATURES = {
     "hvd_keep_seek_tables_in": (None, (c_int, c_int64)),
     "hvd_uses_vectors": (c_int, ()),
     "hvd_allow_vectors": (None, (c_int,)),
+    "hvd_time_first_byte": (c_double, (c_char_p, c_int64, c_void_p)),
     "hvd_renderer_new": (c_void_p, ()),
     "hvd_renderer_free": (None, (c_void_p,)),
     "hvd_prepare": (c_int, (c_void_p, c_void_p, c_int64, c_void_p, c_void_p)),

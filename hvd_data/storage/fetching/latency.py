@@ -1,5 +1,6 @@
 """Whether local files answer so slowly that the cores should not wait for them."""
 
+import ctypes
 import os
 import random
 import threading
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from hvd_data.native import core
 from hvd_data.order.plan import ceil_div
 from hvd_data.storage.parts import Part
 
@@ -40,13 +42,23 @@ class Probe:
             start, stop = place.names.offsets[place.files[0] : place.files[0] + 2]
             path = os.path.join(place.root, place.names.data[start:stop].tobytes())
             offset = 0 if place.starts is None else int(place.starts[0])
-            started = time.perf_counter()
-            with suppress(OSError, ValueError):
-                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-                try:
-                    os.pread(descriptor, 1, offset)
-                    self.largest_file = max(self.largest_file, os.fstat(descriptor).st_size)
-                finally:
-                    os.close(descriptor)
-            votes[time.perf_counter() - started > _SLOW_SECONDS] += 1
+            seconds, size = _time_first_byte(path, offset)
+            self.largest_file = max(self.largest_file, size)
+            votes[seconds > _SLOW_SECONDS] += 1
         return votes[True] == _VOTES
+
+
+def _time_first_byte(path: bytes, offset: int) -> tuple[float, int]:
+    """And the file's size. Python's own timing also counts the waits for a busy thread's GIL."""
+    size = ctypes.c_int64()
+    if core.problem() is None:
+        return core.library().hvd_time_first_byte(path, offset, ctypes.byref(size)), size.value
+    started = time.perf_counter()
+    with suppress(OSError, ValueError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.pread(descriptor, 1, offset)
+            size.value = os.fstat(descriptor).st_size
+        finally:
+            os.close(descriptor)
+    return time.perf_counter() - started, size.value

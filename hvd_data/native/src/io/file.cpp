@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <chrono>
 #include <ctime>
 
 namespace hvd {
@@ -86,6 +87,20 @@ Bytes SlotBytes::read(bool (*wanted)(Bytes start), Buffer& into) const {
   if (start < 0 || size > status.st_size - start) return {};
   return copied(
       [&](uint8_t* to, int64_t count) { return read_exactly(file.number, to, start, count); });
+}
+
+double time_first_byte(const char* path, int64_t offset, int64_t& size) {
+  const auto started = std::chrono::steady_clock::now();
+  {
+    const Descriptor file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status;
+    uint8_t byte;
+    if (file.number >= 0 && pread(file.number, &byte, 1, offset) >= 0 &&
+        fstat(file.number, &status) == 0) {
+      size = status.st_size;
+    }
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
 }
 
 uint64_t stamped(uint64_t stamp, const std::optional<FileKey>& key) {

@@ -38,6 +38,9 @@ class SlotBytes {
   std::string path_;
 };
 
+// Seconds to open a file and read its byte at `offset`. `size` gets the file's, if it opens.
+double time_first_byte(const char* path, int64_t offset, int64_t& size);
+
 // Folds a key into a sample's stamp, which starts at 1 and is 0 once a key was missing.
 uint64_t stamped(uint64_t stamp, const std::optional<FileKey>& key);
 

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "cpu.h"
+#include "io/file.h"
 #include "runtime/queue.h"
 
 using namespace hvd;
@@ -21,6 +22,9 @@ void hvd_keep_seek_tables_in(int descriptor, int64_t size) {
 }
 int hvd_uses_vectors() { return use_avx2; }
 void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
+double hvd_time_first_byte(const char* path, int64_t offset, int64_t* size) {
+  return time_first_byte(path, offset, *size);
+}
 
 Renderer* hvd_renderer_new() { return new (std::nothrow) Renderer; }
 void hvd_renderer_free(Renderer* renderer) { delete renderer; }
