@@ -41,6 +41,12 @@ def corpus():
 
 
 @pytest.fixture
+def quick_disk(monkeypatch):
+    """For a test of files that are read directly. A busy machine's disk may be found slow."""
+    monkeypatch.setattr("hvd_data.storage.fetching.latency._SLOW_SECONDS", 60)
+
+
+@pytest.fixture
 def forked_workers():
     """For a test whose workers get what cannot be pickled. Python 3.14 does not fork by default."""
     before = multiprocessing.get_start_method(allow_none=True)

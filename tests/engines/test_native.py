@@ -220,6 +220,7 @@ def test_resuming_at_every_step(root):
         assert_close(list(loader.stream(8 - step)), list(batches[step + 1 :]), (0, 0))
 
 
+@pytest.mark.usefixtures("quick_disk")
 def test_work_on_the_next_epoch_starts_early_and_is_used(tmp_path, monkeypatch):
     dataset = ImageFolder(make_folder(tmp_path, 8, suffixes=["bmp"]), augmenting())
     loaded, load = [], dataset.files.load

@@ -77,6 +77,7 @@ def test_the_memory_of_dropped_batches_is_reused(dataset):
     assert len(addresses) <= 8
 
 
+@pytest.mark.usefixtures("quick_disk")
 def test_abandoned_passes_leave_nothing_behind(dataset):
     process, before = psutil.Process(), our_threads()
     loader = Loader(dataset, 2, num_workers=3, fast=True)

@@ -21,6 +21,7 @@ def test_the_first_bad_sample_raises_with_its_index(workers):
 
 
 @pytest.mark.parametrize("fast", [False, None])
+@pytest.mark.usefixtures("quick_disk")
 def test_a_file_deleted_in_mid_epoch_is_named(tmp_path, fast):
     (tmp_path / "class").mkdir()
     for number in range(60):

@@ -109,6 +109,7 @@ def test_bad_samples_count_under_max_errors(tmp_path):
         assert [Path(error.path).name for error in loader.errors] == ["b.png", "c.png", "d.png"]
 
 
+@pytest.mark.usefixtures("quick_disk")
 def test_a_local_shard_that_is_replaced_mid_run_is_named(tmp_path):
     members = [(f"{n}.png", PICTURES[0]) for n in range(40)]
     shard = write_tar(tmp_path / "t.tar", members)

@@ -97,10 +97,10 @@ def test_workers_and_their_rank_keep_one_copy(data, epoch):
     assert dataset.files.cache.used_bytes == used
 
 
-def test_a_slow_moment_is_not_remembered(data, epoch):
+def test_a_slow_moment_is_not_remembered(data, epoch, monkeypatch):
     dataset = PLACES["folder"](data, cache="1MB")
     epoch(dataset, True)
-    latency._SLOW_SECONDS = 60  # the fixture puts it back
+    monkeypatch.setattr(latency, "_SLOW_SECONDS", 60)
     loader = Loader(dataset, 3)
     list(loader)
     assert "fetched_bytes" not in loader.stats()
