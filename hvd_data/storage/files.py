@@ -1,6 +1,7 @@
 """The files that a dataset reads, each held to the size and version that it was seen with."""
 
 import hashlib
+import os
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from hvd_data.storage.disk_cache import DiskCache
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.stores.access import Stores, check_unchanged
+from hvd_data.storage.stores.access import Stores, check_unchanged, in_threads
 from hvd_data.storage.stores.contract import Info, Range
 
 
@@ -30,20 +31,21 @@ class FileSet:
     def __post_init__(self) -> None:
         self.is_local = not any(map(scheme_of, self.addresses))
         self.paths = PackedStrings(self.addresses if self.is_local else ())
-        # (files, 3): tells one content from another, wherever the dataset was built.
+        # A copy may set the other time back.
+        self.change_times = list(in_threads(_change_time, self.addresses))
+        # (files, 5): tells one content from another, wherever the dataset was built.
+        facts = zip(self.addresses, self.infos, self.change_times, strict=True)
         self.identities: NDArray[np.uint64] = np.array(
-            [
-                (int(digest_of(address)[:16], 16), *info)
-                for address, info in zip(self.addresses, self.infos, strict=True)
-            ],
+            [(int(digest_of(address)[:16], 16), *info, time, 0) for address, info, time in facts],
             np.uint64,
         )
 
-    def keep_on_disk(self, budget: int | None, probes: NDArray[Any]) -> None:
+    def prepare_caches(self, disk_budget: int | None, probes: NDArray[Any]) -> None:
         """`probes` stand in for the versions that a store does not tell."""
-        if budget is not None:
-            state = self.identities.tobytes() + probes.astype("<i8").tobytes()
-            self.disk_cache = DiskCache(budget, hashlib.sha256(state).hexdigest()[:32])
+        self.identities[:, -1] = probes
+        if disk_budget is not None:
+            state = hashlib.sha256(self.identities.astype("<u8").tobytes()).hexdigest()
+            self.disk_cache = DiskCache(disk_budget, state[:32])
 
     def check(self, numbers: Iterable[int]) -> None:
         """That those files are unchanged, after the core has read from them."""
@@ -83,3 +85,7 @@ class FileSet:
                     cache.put((number, start, stop), data)
             pieces.append(data)
         return pieces, edges[-1] - edges[0] if edges else 0
+
+
+def _change_time(address: str) -> int:
+    return 0 if scheme_of(address) else os.stat(address).st_ctime_ns

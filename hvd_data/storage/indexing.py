@@ -167,7 +167,7 @@ def _probe(files: FileSet, number: int) -> int:
 def _state_of(files: FileSet, number: int) -> tuple[Info, int]:
     address, info = files.addresses[number], files.infos[number]
     if not scheme_of(address):
-        return info, os.stat(address).st_ctime_ns  # a copy may set the other time back
+        return info, files.change_times[number]
     return info, 0 if info.version else _probe(files, number)
 
 

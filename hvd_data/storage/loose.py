@@ -47,6 +47,9 @@ class LooseFiles(Part):
         self._stores, self.root, self.names, self._listed = stores, root, names, listed
         self.disk_cache = None if disk_budget is None else DiskCache(disk_budget, digest_of(root))
         self._usual_size = _FIRST_GUESS
+        # For another copy's index: each file's version here, once a cache has asked for it.
+        is_foreign = listed is not None and not listed.are_here
+        self._versions_here = np.zeros(len(names), np.int64) if is_foreign else None
         url = _first_url(names)
         stores.of(url)  # so that a missing client is named now
         self.is_direct = disk_budget is None and not scheme_of(root) and not url
@@ -84,26 +87,45 @@ class LooseFiles(Part):
         return self._stores.of(address).stat(address)
 
     def load(self, index: int) -> tuple[Any, int]:
-        cache, listed, address = self.disk_cache, self._listed, self.address(index)
-        info = None if cache is None and listed is None else self.info(index)
-        if cache is not None and (data := cache.get((self.names[index], info))) is not None:
+        cache, name, address = self.disk_cache, self.names[index], self.address(index)
+        state = None if cache is None else self._state(index)
+        if cache is not None and state and (data := cache.get((name, state))) is not None:
             return data, 0
         data, found = self._stores.of(address).read(address)
-        if listed is not None and info is not None:
-            check_unchanged(address, found, info if listed.are_here else Info(info.size, 0))
-        if cache is not None and (listed is not None or (found == info and found.version)):
-            cache.put((self.names[index], info), data)
+        if self._listed is not None:
+            check_unchanged(address, found, self._expected(index))
+        if cache is not None and state:
+            now = tuple(found) if scheme_of(address) else self._state(index)
+            if self._listed is not None or now == state:
+                cache.put((name, state), data)
         self._usual_size += (len(data) - self._usual_size) // 8
         return data, len(data)
+
+    def _expected(self, index: int) -> Info:
+        info, here = self.info(index), self._versions_here
+        return info if here is None else Info(info.size, here.item(index))
+
+    def _state(self, index: int) -> tuple[int, ...] | None:
+        """What tells one content of a file from the next, in later jobs too."""
+        address = self.address(index)
+        if not scheme_of(address):
+            version = file_version(address)
+            return version and version[2:]  # a new mount may number devices and inodes anew
+        info, here = self.info(index), self._versions_here
+        if here is not None:
+            if not here[index]:
+                found = self._stores.of(address).stat(address)
+                check_unchanged(address, found, self._expected(index))
+                here[index] = found.version or info.version
+            info = self._expected(index)
+        return tuple(info) if info.version else None
 
     def _version(self, index: int) -> Version | None:
         address = self.address(index)
         if not scheme_of(address):
             return file_version(address)
-        info = self.info(index)
-        if not info.version:
-            return None
-        return hashed_version(version_of(digest_of(address)), derive(*info))
+        state = self._state(index)
+        return state and hashed_version(version_of(digest_of(address)), derive(*state))
 
 
 def _first_url(names: PackedStrings) -> str:

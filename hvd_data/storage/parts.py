@@ -151,9 +151,9 @@ class Members(Part):
         return InFiles(b"", self.files.paths, files, starts, stops - starts)
 
     def _indexed_version(self, file: int, index: int) -> Version | None:
-        address, size, version = self.files.identities[file].tolist()
+        address, *content = self.files.identities[file].tolist()
         own = derive(self._place_of(index), self._lengths.item(index), index - self._bounds[file])
-        return hashed_version(address, derive(size, version, own))
+        return hashed_version(address, derive(*content, own))
 
     def _file_of(self, index: int) -> int:
         return int(self._bounds.searchsorted(index, side="right")) - 1

@@ -98,7 +98,7 @@ def open_shards(
         table = host_index(found, HOLDS, _name_of(entries), partial(index_shards, found, is_image))
     else:
         found, table = _through_index(stores, entries, absolute(normalised(index)))
-    found.keep_on_disk(budget, table.arrays["file.probe"])
+    found.prepare_caches(budget, table.arrays["file.probe"])
     return ShardTable(found, table, entries)
 
 

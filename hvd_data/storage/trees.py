@@ -100,7 +100,12 @@ class Tree:
         chosen = slice(rows[0], rows[-1] + 1) if is_run(rows) and not lacking.any() else rows
 
         def column(fact: str) -> NDArray[Any]:
-            return self.index.arrays[f"row.{fact}"][chosen]
+            values = self.index.arrays[f"row.{fact}"]
+            if not lacking.any():
+                return values[chosen]
+            found = np.zeros(len(rows), values.dtype)
+            found[~lacking] = values[rows[~lacking]]
+            return found
 
         if self.archive is None:
             root, listed = self.place.address, None
@@ -159,7 +164,7 @@ def open_tree(
 
     tree = Tree(stores, place, index, os.fsencode(place.inner), archive, disk_budget)
     if archive is not None:
-        archive.keep_on_disk(disk_budget, index.arrays["file.probe"])
+        archive.prepare_caches(disk_budget, index.arrays["file.probe"])
         _check_inner(tree)
     elif index_address is not None:
         tree = _at_own_folder(tree)

@@ -93,7 +93,7 @@ def test_with_a_disk_cache_the_second_epoch_fetches_nothing(shard):
     meters = []
     for epoch in range(2):
         part = part_of(shard)
-        part.files.keep_on_disk(10**9, np.zeros(1))
+        part.files.prepare_caches(10**9, np.zeros(1))
         meters.append(run_pass(part, 5, 8, epoch))
     assert meters[0].fetched_bytes >= COUNT * SIZE / 8
     assert meters[1].fetched_bytes == part.files.stores.requests == 0

@@ -14,6 +14,7 @@ from hvd_data.cli.main import main
 from hvd_data.recipes.paws.datasets import open_dataset
 from hvd_data.storage.errors import StaleIndex, StorageError
 from tests.datasets.making import pixels_of, touch, write_images
+from tests.native.support import settle
 from tests.storage.making import run, write_tar
 
 pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
@@ -133,6 +134,7 @@ def test_a_list_of_urls_or_of_paths_in_any_place(data, remote, tmp_path):
 
 
 def test_copy_data_is_the_disk_cache(data, own_cache):
+    settle()
     dataset = open_dataset("imagenet", str(data), True, copy_data=True)
     assert list(dataset) == list(ImageFolder(data / "train"))
     assert len(list(own_cache.glob("bytes-v1/*/*/*"))) == len(dataset)
