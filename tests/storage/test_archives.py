@@ -55,6 +55,30 @@ def test_tar(tree, form):
     assert found.loose_links == [b"a/outside"]
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_tar_that_was_appended_to_reads_as_it_unpacks(tmp_path, seed):
+    draw, names = random.Random(seed), ["a", "b", "c", "d/a", "d/b"]
+    for turn in range(3):
+        root = tmp_path / str(turn)
+        (root / "d").mkdir(parents=True)
+        written = draw.sample(names, 3)
+        for number, name in enumerate(written):
+            path, kind = root / name, draw.choice(["file", "hard", "soft"])
+            if kind == "hard" and number:
+                os.link(root / draw.choice(written[:number]), path, follow_symlinks=False)
+            elif kind == "soft":
+                path.symlink_to(draw.choice(names))
+            else:
+                path.write_text(f"{name} of turn {turn}")
+        run(root, "tar", "-rf", "../t.tar", *written)
+    (out := tmp_path / "out").mkdir()
+    run(out, "tar", "-xf", "../t.tar")
+    files, found = contents(tmp_path / "t.tar")
+    assert files == {name: (out / name).read_bytes() for name in names if (out / name).exists()}
+    dangling = [name for name in names if (out / name).is_symlink() and name not in files]
+    assert sorted(found.loose_links) == [name.encode() for name in dangling]
+
+
 @pytest.mark.parametrize("is_near", [True, False])
 @pytest.mark.parametrize("option", ["-0", "-9", "-fz", "-fd"])
 def test_zip(tree, option, is_near):

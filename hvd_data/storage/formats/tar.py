@@ -22,6 +22,8 @@ _FILES, _EXTENSIONS = (b"0", b"\0", b"7"), (b"x", b"X", b"g", b"L", b"K")
 _HARD_LINK, _SOFT_LINK, _FOLDER, _SPARSE = b"1", b"2", b"5", b"S"
 _PAX_KEY = re.compile(rb"(\d{1,7}) ([^=]+)=")
 
+_Entry = Member | bytes | None  # a file, a soft link's target, or a hard link to nothing
+
 
 def read_tar(
     file: OpenFile,
@@ -33,7 +35,7 @@ def read_tar(
     position, stop = (within.start, within.start + within.length) if within else (0, file.size)
     name = f"{file.name}/{within.name.decode(errors='replace')}" if within else file.name
     found, extended = Contents(), dict[bytes, bytes]()
-    links: dict[bytes, bytes] = {}
+    links: dict[int, tuple[bytes, bytes]] = {}  # kind and target, by the member's number
     reported = position
     while (header := file.at(position, min(_BLOCK, stop - position))) != _END:
         if len(header) < _BLOCK:
@@ -67,8 +69,7 @@ def read_tar(
                 visit(found.members[-1])
         elif kind in (_HARD_LINK, _SOFT_LINK):
             target = extended.get(b"linkpath") or _text(header[157:257])
-            beside = posixpath.join(posixpath.dirname(path), target)
-            links[path] = tidy(target) if kind == _HARD_LINK else posixpath.normpath(beside)
+            links[len(found.members)] = kind, target
             found.members.append(Member(path, -1, 0, 0))
         extended = {}
         if path.endswith(b".tar") and not within:
@@ -132,19 +133,34 @@ def _extension(file: OpenFile, kind: bytes, start: int, size: int) -> dict[bytes
     return records
 
 
-def _with_links_followed(found: Contents, links: dict[bytes, bytes]) -> Contents:
-    files = {member.name: member for member in found.members if member.start >= 0}
-    followed = Contents([], found.folders)
-    for member in found.members:
-        target = member.name
+def _with_links_followed(found: Contents, links: dict[int, tuple[bytes, bytes]]) -> Contents:
+    """As unpacking would, since an appended tar can hold a name twice.
+
+    A hard link is what its target was at that point. A soft link leads to what stands at the end.
+    """
+    entries: list[_Entry] = []
+    standing: dict[bytes, _Entry] = {}
+    for number, member in enumerate(found.members):
+        entry: _Entry = member
+        if number in links:
+            kind, target = links[number]
+            entry = standing.get(tidy(target)) if kind == _HARD_LINK else target
+        entries.append(entry)
+        standing[member.name] = entry
+
+    def file_behind(name: bytes, entry: _Entry) -> Member | None:
         for _ in range(_MOST_LINKS_IN_A_ROW):
-            target = links.get(target, target)
-        if member.start >= 0:
-            followed.members.append(member)
-        elif target in files:
-            followed.members.append(files[target]._replace(name=member.name))
-        else:
-            followed.loose_links.append(member.name)
+            if not isinstance(entry, bytes):
+                break
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(name), entry))
+            entry = standing.get(name)
+        return entry if isinstance(entry, Member) else None
+
+    loose = [name for name, entry in standing.items() if file_behind(name, entry) is None]
+    followed, left_out = Contents([], found.folders, loose), set(loose)
+    for member, entry in zip(found.members, entries, strict=True):
+        if member.name not in left_out and (file := file_behind(member.name, entry)):
+            followed.members.append(file._replace(name=member.name))
     return followed
 
 
