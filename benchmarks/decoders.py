@@ -26,13 +26,14 @@ def decoders(paths):
     program = recognise(transforms.PILToTensor()).program
     request, renderer = Request(program, np.zeros((len(paths), 3))).read_from([files]), Renderer()
 
-    def ours(slot, vectors):
-        core.library().hvd_allow_vectors(vectors)
+    def ours(slot, vector_bits):
+        core.library().hvd_limit_vectors(vector_bits)
         assert isinstance(renderer.render(request, slot), Rendering), paths[slot]
 
     return {
-        "core": lambda slot: ours(slot, True),
-        "core, portable code": lambda slot: ours(slot, False),
+        "core": lambda slot: ours(slot, 512),
+        "core, up to AVX2": lambda slot: ours(slot, 256),
+        "core, portable code": lambda slot: ours(slot, 0),
         "Pillow": lambda slot: Image.open(paths[slot]).load(),
         "torchvision.io": lambda slot: io.read_image(paths[slot], io.ImageReadMode.RGB),
     }

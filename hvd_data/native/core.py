@@ -34,8 +34,8 @@ _SIGNATURES = {
     "hvd_has_libjpeg": (c_int, ()),
     "hvd_use_libjpeg": (None, (c_void_p,)),
     "hvd_keep_seek_tables_in": (None, (c_int, c_int64)),
-    "hvd_uses_vectors": (c_int, ()),
-    "hvd_allow_vectors": (None, (c_int,)),
+    "hvd_vector_bits": (c_int, ()),
+    "hvd_limit_vectors": (None, (c_int,)),
     "hvd_time_first_byte": (c_double, (c_char_p, c_int64, c_void_p)),
     "hvd_renderer_new": (c_void_p, ()),
     "hvd_renderer_free": (None, (c_void_p,)),
@@ -93,7 +93,7 @@ def declarations() -> Declarations:
 
 def features() -> str:
     """Such as "AVX2, libjpeg-turbo"."""
-    code = "AVX2" if library().hvd_uses_vectors() else "portable code"
+    code = {0: "portable code", 256: "AVX2", 512: "AVX-512"}[library().hvd_vector_bits()]
     return f"{code}, {'' if library().hvd_has_libjpeg() else 'no '}libjpeg-turbo"
 
 

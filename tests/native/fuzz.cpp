@@ -91,10 +91,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // The first run makes the file's seek table, and the second uses it.
   std::vector<uint64_t> tables(roll(0, 9) ? 1024 : 64);
   seek_store = SeekStore(reinterpret_cast<uint8_t*>(tables.data()), 8 * tables.size());
-  use_avx2 = false;
+  limit_vectors(0);
   const auto portable = run(request);
-  use_avx2 = cpu_has_avx2();
-  check(run(request) == portable);
+  for (const int bits : {256, 512}) {
+    limit_vectors(bits);
+    check(run(request) == portable);
+  }
   use_cache(roll);
   return 0;
 }

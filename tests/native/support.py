@@ -31,12 +31,12 @@ def needs_core():
 
 
 @contextmanager
-def portable_code():
-    core.library().hvd_allow_vectors(False)
+def vectors_up_to(bits):
+    core.library().hvd_limit_vectors(bits)
     try:
         yield
     finally:
-        core.library().hvd_allow_vectors(True)
+        core.library().hvd_limit_vectors(512)
 
 
 def seed_all(seed):
@@ -51,20 +51,23 @@ def in_file(path, exif=True, reduce_to=None):
 def render(program, images, seed=0):
     """The result, or a status. The global generators are left as the core left its own.
 
-    The vector and the portable code must agree, as must seeding in the core and in Python.
+    Every instruction set must agree, as must seeding in the core and in Python.
     """
     inputs = [one if isinstance(one, Inputs) else decoded(one) for one in images]
     seeds, states = np.array([[seed ^ 1, seed ^ 2, seed]]), GeneratorStates(1, program.draws_from)
     seed_all(seed)
     states.take()
-    with portable_code():
+    with vectors_up_to(0):
         portable = Renderer().render(Request(program, None, states), 0, inputs)
-    result = Renderer().render(Request(program, seeds, states).read_from(inputs), 0)
+    for bits in (256, 512):
+        with vectors_up_to(bits):
+            result = Renderer().render(Request(program, seeds, states).read_from(inputs), 0)
+        if isinstance(result, Rendering):
+            assert all(map(torch.equal, result.outputs, portable.outputs))
+        else:
+            assert result == portable
     if isinstance(result, Rendering):
-        assert all(map(torch.equal, result.outputs, portable.outputs))
         states.give()
-    else:
-        assert result == portable
     return result
 
 

@@ -6,6 +6,7 @@
 #if defined(__x86_64__) && !defined(HVD_PORTABLE)
 #include <immintrin.h>
 #define HVD_AVX2 __attribute__((target("avx2,bmi,bmi2")))
+#define HVD_AVX512 __attribute__((target("avx2,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl")))
 #endif
 
 namespace hvd {
@@ -19,11 +20,32 @@ inline bool cpu_has_avx2() {
 #endif
 }
 
-inline std::atomic<bool> use_avx2{cpu_has_avx2()};
+inline bool cpu_has_avx512() {
+#ifdef HVD_AVX512
+  return cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+#else
+  return false;
+#endif
+}
+
+inline std::atomic<bool> use_avx2{cpu_has_avx2()}, use_avx512{cpu_has_avx512()};
+
+// For comparing the instruction sets.
+inline void limit_vectors(int bits) {
+  use_avx2 = bits >= 256 && cpu_has_avx2();
+  use_avx512 = bits >= 512 && cpu_has_avx512();
+}
 
 #ifdef HVD_AVX2
 template <class Work>
 HVD_AVX2 __attribute__((flatten)) void compiled_for_avx2(Work work) {
+  work();
+}
+
+template <class Work>
+HVD_AVX512 __attribute__((flatten)) void compiled_for_avx512(Work work) {
   work();
 }
 
@@ -53,6 +75,15 @@ void vectorised(Work work) {
   if (use_avx2) return compiled_for_avx2(work);
 #endif
   work();
+}
+
+// For loops of much arithmetic. Those that mostly move bytes gain nothing from AVX-512.
+template <class Work>
+void widely_vectorised(Work work) {
+#ifdef HVD_AVX512
+  if (use_avx512) return compiled_for_avx512(work);
+#endif
+  vectorised(work);
 }
 
 }  // namespace hvd

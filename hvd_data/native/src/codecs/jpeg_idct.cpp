@@ -1,4 +1,8 @@
 // The accurate integer inverse DCT (Loeffler, Ligtenberg and Moschytz), multiplied out.
+#ifndef __clang__  // GCC 12 warns of the placeholders in its own AVX-512 header
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 #include "codecs/jpeg_pixels.h"
 #include "cpu.h"
 
@@ -59,49 +63,19 @@ void inverse_dct_portable(int16_t* block, int count, const int16_t* quantiser, u
 }
 
 #ifdef HVD_AVX2
-// Each vector holds a row of two blocks, one a lane.
-template <int kShift, bool kRightHalf>
-HVD_AVX2 inline void transform_half(const __m256i* rows, __m256i* to) {
-  __m256i pairs[4];
-  constexpr int kPaired[4][2] = {{0, 4}, {2, 6}, {1, 3}, {5, 7}};
-  for (int n = 0; n < 4; ++n) {
-    const __m256i a = rows[kPaired[n][0]], b = rows[kPaired[n][1]];
-    pairs[n] = kRightHalf ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);
-  }
-  const __m256i half = _mm256_set1_epi32(1 << (kShift - 1));
-  for (int n = 0; n < 4; ++n) {
-    const int side = n == 1 || n == 2;
-    const __m256i level = _mm256_madd_epi16(pairs[0], factors(kOne, side ? -kOne : kOne));
-    const __m256i base = _mm256_add_epi32(level, half);
-    const __m256i wave = _mm256_madd_epi16(pairs[1], factors(kEven[side][0], kEven[side][1]));
-    const __m256i even = n < 2 ? _mm256_add_epi32(base, wave) : _mm256_sub_epi32(base, wave);
-    const __m256i odd =
-        _mm256_add_epi32(_mm256_madd_epi16(pairs[2], factors(kOdd[n][0], kOdd[n][1])),
-                         _mm256_madd_epi16(pairs[3], factors(kOdd[n][2], kOdd[n][3])));
-    to[n] = _mm256_srai_epi32(_mm256_add_epi32(even, odd), kShift);
-    to[7 - n] = _mm256_srai_epi32(_mm256_sub_epi32(even, odd), kShift);
-  }
-}
+namespace two_blocks {
+using Vector = __m256i;
+#define HVD_TARGET HVD_AVX2
+#define HVD_OP(name) _mm256_##name
+#include "codecs/jpeg_idct_lanes.h"
+}  // namespace two_blocks
 
-template <int kShift>
-HVD_AVX2 inline void transform_and_transpose(__m256i* rows) {
-  __m256i left[8], right[8], twos[8], fours[8];
-  transform_half<kShift, false>(rows, left);
-  transform_half<kShift, true>(rows, right);
-  for (int y = 0; y < 8; ++y) rows[y] = _mm256_packs_epi32(left[y], right[y]);
-  for (int n = 0; n < 4; ++n) {
-    twos[n] = _mm256_unpacklo_epi16(rows[2 * n], rows[2 * n + 1]);
-    twos[n + 4] = _mm256_unpackhi_epi16(rows[2 * n], rows[2 * n + 1]);
-  }
-  for (int n = 0; n < 4; ++n) {
-    fours[n / 2 * 4 + n % 2] = _mm256_unpacklo_epi32(twos[2 * n], twos[2 * n + 1]);
-    fours[n / 2 * 4 + n % 2 + 2] = _mm256_unpackhi_epi32(twos[2 * n], twos[2 * n + 1]);
-  }
-  for (int n = 0; n < 4; ++n) {
-    rows[2 * n] = _mm256_unpacklo_epi64(fours[2 * n], fours[2 * n + 1]);
-    rows[2 * n + 1] = _mm256_unpackhi_epi64(fours[2 * n], fours[2 * n + 1]);
-  }
-}
+namespace four_blocks {
+using Vector = __m512i;
+#define HVD_TARGET HVD_AVX512
+#define HVD_OP(name) _mm512_##name
+#include "codecs/jpeg_idct_lanes.h"
+}  // namespace four_blocks
 
 HVD_AVX2 void inverse_dct_avx2(int16_t* blocks, int count, const int16_t* quantiser, uint8_t* strip,
                                ptrdiff_t stride) {
@@ -113,9 +87,9 @@ HVD_AVX2 void inverse_dct_avx2(int16_t* blocks, int count, const int16_t* quanti
                                    _mm256_broadcastsi128_si256(load16(quantiser + 8 * y)));
     }
     for (int n = 0; n < 8; ++n) store32(blocks + 16 * n, _mm256_setzero_si256());
-    transform_and_transpose<kColumnShift>(rows);
+    two_blocks::transform_and_transpose<kColumnShift>(rows);
     for (const __m256i& row : rows) magnitudes = _mm256_or_si256(magnitudes, _mm256_abs_epi16(row));
-    transform_and_transpose<kRowShift>(rows);
+    two_blocks::transform_and_transpose<kRowShift>(rows);
     for (int y = 0; y < 8; y += 2) {
       const __m256i centred = _mm256_packs_epi16(rows[y], rows[y + 1]);
       const __m256i pixels =
@@ -128,6 +102,35 @@ HVD_AVX2 void inverse_dct_avx2(int16_t* blocks, int count, const int16_t* quanti
   }
   require(_mm256_testz_si256(magnitudes, _mm256_set1_epi16(-kWild)));
 }
+
+// `count` is a multiple of four.
+HVD_AVX512 void inverse_dct_avx512(int16_t* blocks, int count, const int16_t* quantiser,
+                                   uint8_t* strip, ptrdiff_t stride) {
+  const __m512i by_row = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+  __m512i magnitudes = _mm512_setzero_si512();
+  for (; count; count -= 4, blocks += 256, strip += 32) {
+    __m512i rows[8];
+    for (int y = 0; y < 8; ++y) {
+      __m512i row = _mm512_castsi128_si512(load16(blocks + 8 * y));
+      row = _mm512_inserti32x4(row, load16(blocks + 64 + 8 * y), 1);
+      row = _mm512_inserti32x4(row, load16(blocks + 128 + 8 * y), 2);
+      row = _mm512_inserti32x4(row, load16(blocks + 192 + 8 * y), 3);
+      rows[y] = _mm512_mullo_epi16(row, _mm512_broadcast_i32x4(load16(quantiser + 8 * y)));
+    }
+    for (int n = 0; n < 8; ++n) _mm512_storeu_si512(blocks + 32 * n, _mm512_setzero_si512());
+    four_blocks::transform_and_transpose<kColumnShift>(rows);
+    for (const __m512i& row : rows) magnitudes = _mm512_or_si512(magnitudes, _mm512_abs_epi16(row));
+    four_blocks::transform_and_transpose<kRowShift>(rows);
+    for (int y = 0; y < 8; y += 2) {
+      const __m512i centred = _mm512_packs_epi16(rows[y], rows[y + 1]);
+      const __m512i pixels =
+          _mm512_permutexvar_epi64(by_row, _mm512_xor_si512(centred, _mm512_set1_epi8(-128)));
+      store32(strip + y * stride, _mm512_castsi512_si256(pixels));
+      store32(strip + (y + 1) * stride, _mm512_extracti64x4_epi64(pixels, 1));
+    }
+  }
+  require(!_mm512_test_epi16_mask(magnitudes, _mm512_set1_epi16(-kWild)));
+}
 #endif
 
 }  // namespace
@@ -135,6 +138,11 @@ HVD_AVX2 void inverse_dct_avx2(int16_t* blocks, int count, const int16_t* quanti
 void inverse_dct(int16_t* blocks, int count, const int16_t* quantiser, uint8_t* strip,
                  ptrdiff_t stride) {
 #ifdef HVD_AVX2
+  if (use_avx512) {
+    const int most = count / 4 * 4;
+    inverse_dct_avx512(blocks, most, quantiser, strip, stride);
+    blocks += 64 * most, strip += 8 * most, count -= most;
+  }
   if (use_avx2) return inverse_dct_avx2(blocks, count, quantiser, strip, stride);
 #endif
   inverse_dct_portable(blocks, count, quantiser, strip, stride);

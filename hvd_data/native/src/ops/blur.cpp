@@ -93,7 +93,7 @@ Planes kernel_blur(const Planes& image, Size kernel, float sigma, Scratch& scrat
   float *sums = scratch.temporary.reserve<float>(2 * (width + margin)),
         *line = sums + width + margin;
   std::fill_n(line + width, margin, 0);
-  vectorised([&, image, to, width, sums, line] {
+  widely_vectorised([&, image, to, width, sums, line] {
     for (int c = 0; c < 3; ++c) {
       for (int y = 0; y < to.height; ++y) {
         const auto below = [=](int n) {

@@ -20,7 +20,7 @@ struct Pixel {
 template <class Change>
 Planes map_pixels(const Planes& image, Scratch& scratch, Change change) {
   const Planes to = scratch.next(image.size());
-  vectorised([image, to, change] {
+  widely_vectorised([image, to, change] {
     const int width = round_up(to.width, 32);
     for (int y = 0; y < to.height; ++y) {
       const uint8_t *red = image.row(0, y), *green = image.row(1, y), *blue = image.row(2, y);

@@ -20,8 +20,8 @@ void hvd_keep_seek_tables_in(int descriptor, int64_t size) {
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (memory != MAP_FAILED) seek_store = SeekStore(static_cast<uint8_t*>(memory), size);
 }
-int hvd_uses_vectors() { return use_avx2; }
-void hvd_allow_vectors(int allowed) { use_avx2 = allowed && cpu_has_avx2(); }
+int hvd_vector_bits() { return use_avx512 ? 512 : use_avx2 ? 256 : 0; }
+void hvd_limit_vectors(int bits) { limit_vectors(bits); }
 double hvd_time_first_byte(const char* path, int64_t offset, int64_t* size) {
   return time_first_byte(path, offset, *size);
 }
