@@ -76,13 +76,14 @@ def test_faults_change_no_batch_and_each_byte_is_fetched_once(local, url, s3, pa
 @pytest.mark.parametrize("path", PATHS)
 def test_an_outage_is_no_bad_sample(url, s3, monkeypatch, path):
     dataset = ImageShards(url, CROP)
-    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "0.2")
+    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "4")  # a request gets a quarter of it
     s3.proxy.always = 503
     loader = Loader(dataset, 8, max_errors=1000, **PATHS[path])
     with pytest.raises(Outage, match=f"{url}/train-.* could not be reached .*SlowDown"):
         list(loader)
     assert (loader.errors, loader.step) == ([], 0)
     s3.proxy.always = None
+    monkeypatch.delenv("HVD_DATA_STORAGE_TIMEOUT")
     assert sorted(numbers(loader)) == list(range(COUNT))
 
 

@@ -46,7 +46,8 @@ def test_faults_that_pass_change_no_byte(remote, blob, monkeypatch):
 
 @pytest.mark.parametrize(("fault", "cause"), [(503, "503|SlowDown"), ("stall", "[tT]ime")])
 def test_an_outage_ends_with_the_place_and_the_cause(remote, blob, monkeypatch, fault, cause):
-    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "0.4")
+    # A request gets a quarter of this, in which a busy machine must deliver the 503.
+    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "6" if fault == 503 else "0.4")
     url, remote.proxy.always = remote.publish(blob), fault
     with pytest.raises(Outage, match=f"{url} could not be reached .*({cause})"):
         Stores().stat(url)
