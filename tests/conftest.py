@@ -1,4 +1,3 @@
-import gc
 import multiprocessing
 import os
 from pathlib import Path
@@ -23,11 +22,6 @@ multiprocessing.set_forkserver_preload(["torchvision", "hvd_data", "pytest", "hy
 def pytest_xdist_auto_num_workers(config):
     """A launch needs every core itself."""
     return min(len(os.sched_getaffinity(0)), 4) if config.option.markexpr == "not launch" else 0
-
-
-def pytest_collection_finish():
-    """Or every collection of garbage would go through all that torch and the frameworks import."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
