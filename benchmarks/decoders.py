@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image, features
 from torchvision import io, transforms
 
-from hvd_data.compiler.pipelines import recognise
-from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
 from hvd_data.native.inputs import InFiles, Inputs
 from hvd_data.native.request import Renderer, Rendering, Request
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.vision.compiler.pipelines import recognise
+from hvd_data.vision.decoding.pictures import MAX_PIXELS
 
 
 def decoders(paths):

@@ -1,17 +1,20 @@
 """The data service for PyTorch jobs that run on Horovod."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from hvd_data.moved import keep_old_names as _keep_old_names
+from hvd_data.advice import Advice
+from hvd_data.old_names import OldModules as _OldModules
 from hvd_data.runtime.polling import yield_when_idle as _yield_when_idle
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
-_keep_old_names()
+_sys.meta_path.append(_OldModules())
 _yield_when_idle()  # now, since the script may call hvd.init() itself
 
 __all__ = [
+    "Advice",
     "ClassStratifiedSampler",
     "Data",
     "DistributedEvalSampler",

@@ -53,13 +53,13 @@ def test_the_readme_lists_every_page():
 def public_callables():
     for module in (hvd_data, hvd_data.recipes, hvd_data.transforms):
         for exported in module.__all__:
-            if callable(value := getattr(module, exported)):
+            if callable(value := getattr(module, exported)) and value is not hvd_data.Advice:
                 yield exported, value
 
 
 def test_only_the_promised_names_are_exported():
     assert set(hvd_data.__all__) == {
-        *("init", "World", "Loader", "get_loader", "Data", "transforms", "recipes"),
+        *("init", "World", "Loader", "Advice", "get_loader", "Data", "transforms", "recipes"),
         *("ShardedSampler", "DistributedEvalSampler", "ClassStratifiedSampler"),
         *("MixtureSampler", "GroupedBatchSampler", "split"),
         *("ImageFolder", "ImageTable", "PairedFolder", "ImageList", "ImageShards"),

@@ -17,8 +17,8 @@ from hvd_data.arguments import checked_index
 from hvd_data.datasets.hooks import warn_of_unused
 from hvd_data.datasets.ingredients import Images, Ingredients, OwnDataset, OwnImages
 from hvd_data.datasets.messages import CHANGING_SAMPLES
-from hvd_data.images.decoding import ImageError
 from hvd_data.order.keys import Indices
+from hvd_data.vision.decoding.pictures import ImageError
 
 Transform = Callable[..., Any]
 

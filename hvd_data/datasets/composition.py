@@ -7,8 +7,9 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from hvd_data.datasets.from_torchvision import torchvision_ingredients
-from hvd_data.datasets.ingredients import Ingredients, OwnDataset, is_unpatched
+from hvd_data.datasets.ingredients import Ingredients, OwnDataset
 from hvd_data.datasets.subsets import layers, resolve_subsets
+from hvd_data.libraries import is_unpatched
 from hvd_data.order.keys import Indices
 
 # What finding a sample raises where the general path should report the error.

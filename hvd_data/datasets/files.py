@@ -9,14 +9,14 @@ from PIL import Image
 
 from hvd_data.arguments import whole_number
 from hvd_data.datasets.roots import Found, Root
-from hvd_data.images.cache import PixelCache, open_cache
-from hvd_data.images.decoding import MAX_PIXELS, decode_image
-from hvd_data.images.pillow_guards import croppable
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, absolute, scheme_of
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.source import LocalFiles, PartSource, Source
+from hvd_data.vision.decoding.cache import PixelCache, open_cache
+from hvd_data.vision.decoding.pictures import MAX_PIXELS, decode_image
+from hvd_data.vision.decoding.pillow_guards import croppable
 
 
 class EncodedImages:

@@ -19,8 +19,8 @@ from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.roots import Found, Root, TreeRoot, open_root
 from hvd_data.datasets.splits import are_splits
-from hvd_data.images.decoding import read_image
 from hvd_data.storage.addresses import Address
+from hvd_data.vision.decoding.pictures import read_image
 
 
 class ImageFolder(ImageDataset):

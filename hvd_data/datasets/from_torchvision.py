@@ -13,11 +13,12 @@ from torch.utils.data import default_collate
 from torchvision.datasets import CIFAR10, DatasetFolder, folder
 
 from hvd_data.datasets.arrays import ArrayImages
-from hvd_data.datasets.ingredients import Images, Ingredients, is_unpatched
-from hvd_data.images.as_pillow import pillows_pixel_limit
+from hvd_data.datasets.ingredients import Images, Ingredients
+from hvd_data.libraries import is_unpatched
 from hvd_data.native.inputs import InFiles, Inputs
 from hvd_data.order.keys import Indices
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
 
 def torchvision_ingredients(dataset: Any) -> Ingredients | str | None:

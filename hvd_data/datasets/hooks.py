@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
-from hvd_data.datasets.ingredients import is_unpatched
 from hvd_data.datasets.messages import CHANGING_SAMPLES, some
+from hvd_data.libraries import is_unpatched
 
 
 def own_numbering(dataset: Any) -> tuple[list[str], dict[str, int]] | None:

@@ -17,9 +17,9 @@ from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.listed_images import picture_array, source_of
 from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
 from hvd_data.datasets.roots import Root, open_listed
-from hvd_data.images.decoding import reduction_for
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, normalised, scheme_of, shown
+from hvd_data.vision.decoding.pictures import reduction_for
 
 
 class ImageList(ImageDataset):

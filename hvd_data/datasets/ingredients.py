@@ -11,8 +11,6 @@ from torch.utils.data import Dataset, default_collate
 from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
 
-TRUSTED_LIBRARIES = ("torch", "torchvision", "timm", "hvd_data")
-
 
 class Images(Protocol):
     """One picture for each sample."""
@@ -104,9 +102,3 @@ class DatasetWrapper(OwnDataset):
     """Has the samples of `dataset`, in their order, in another form."""
 
     dataset: Any
-
-
-def is_unpatched(function: Any) -> bool:
-    """Whether its code is the libraries' own. Its `__module__` could have been copied."""
-    module = getattr(function, "__globals__", {}).get("__name__", "")
-    return module.partition(".")[0] in TRUSTED_LIBRARIES

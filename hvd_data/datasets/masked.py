@@ -11,7 +11,10 @@ from torchvision import tv_tensors
 
 from hvd_data.datasets.files import EncodedImages
 from hvd_data.datasets.ingredients import OwnImages
-from hvd_data.images.decoding import (
+from hvd_data.native.inputs import Inputs, Turning
+from hvd_data.order.keys import Indices
+from hvd_data.vision.decoding.masks import JPEG_MASKS, Size, decode_mask, reduced_with, turned_with
+from hvd_data.vision.decoding.pictures import (
     TO_UPRIGHT,
     ImageError,
     decode_image,
@@ -20,9 +23,6 @@ from hvd_data.images.decoding import (
     reduction_for,
     stored_size,
 )
-from hvd_data.images.masks import JPEG_MASKS, Size, decode_mask, reduced_with, turned_with
-from hvd_data.native.inputs import Inputs, Turning
-from hvd_data.order.keys import Indices
 
 
 class UnturnedImages(EncodedImages):

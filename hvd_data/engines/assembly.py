@@ -13,7 +13,7 @@ from hvd_data.engines.threads import Job
 from hvd_data.engines.workers import unchanged
 from hvd_data.native.program import images_in
 from hvd_data.order.keys import generator_seeds
-from hvd_data.samplers.seeding import generators_kept, set_seeds
+from hvd_data.seeding import generators_kept, set_seeds
 
 
 def assemble(reader: SampleReader, task: Task, jobs: Sequence[Job]) -> Delivery:

@@ -12,13 +12,12 @@ import numpy as np
 from hvd_data.datasets.composition import BAD_INDEX
 from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
 from hvd_data.engines.contract import Deliveries, Delivery, Engine, Task
-from hvd_data.engines.deadline import Deadline, TimedOut
 from hvd_data.engines.native import NativeEngine
+from hvd_data.runtime.deadline import Deadline, TimedOut
 from hvd_data.storage.fetching.latency import Probe
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.runs import Wants
 from hvd_data.storage.fetching.stage import Stage
-from hvd_data.storage.held import hold, release
 from hvd_data.storage.parts import Part
 
 PartsByLeaf = dict[int, list[Part]]
@@ -88,7 +87,6 @@ class _Feed:
         self._fetching, self._tasks, self._staged = fetching, tasks, staged
         self._stage: Stage[Task] | None = None
         self._given: deque[Task] = deque()
-        self._release = release  # at exit, this module's names may be gone
         self.failure: Exception | None = None
 
     def __iter__(self) -> Iterator[Task]:
@@ -97,10 +95,7 @@ class _Feed:
             yield task
 
     def finished(self) -> Task:
-        task = self._given.popleft()
-        if task.fetched:
-            self._release(task.fetched)
-        return task
+        return self._given.popleft()
 
     def close(self) -> None:
         while self._given:
@@ -123,9 +118,9 @@ class _Feed:
         try:
             while (taken := stage.take(fetching.timeout)) is not None:
                 task, fetched = taken
-                if fetched:
-                    hold(fetched)
                 yield replace(task, fetched=fetched)
+        except TimedOut as error:
+            self.failure = RuntimeError(str(error))
         except Exception as error:
             self.failure = error
 

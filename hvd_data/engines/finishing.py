@@ -16,7 +16,7 @@ from hvd_data.engines.device import Copier
 from hvd_data.engines.nesting import map_leaves
 from hvd_data.engines.recognition import Recognition
 from hvd_data.order.keys import derive
-from hvd_data.samplers.seeding import generators_kept, seed_generators
+from hvd_data.seeding import generators_kept, seed_generators
 
 
 def is_across_a_bus(device: torch.device | None) -> bool:

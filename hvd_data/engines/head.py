@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torchvision.transforms import v2
 
-from hvd_data.compiler.calls import Caller, Unread
-from hvd_data.compiler.pipelines import recognise
-from hvd_data.compiler.self_check import SelfChecks
-from hvd_data.compiler.stages import Stages
 from hvd_data.datasets.composition import BAD_INDEX, shares
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.recognition import recognise_dataset
 from hvd_data.native.program import Program
+from hvd_data.vision.compiler.calls import Caller, Unread
+from hvd_data.vision.compiler.pipelines import recognise
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.stages import Stages
 
 
 class NativeHead:

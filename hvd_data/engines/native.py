@@ -5,7 +5,7 @@ import dataclasses
 import sys
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +17,6 @@ from hvd_data.datasets.composition import BAD_INDEX, shares
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.assembly import assemble, pinned, read_in_python
 from hvd_data.engines.contract import Delivery, ReadOptions, Task
-from hvd_data.engines.deadline import Deadline, TimedOut
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.recognition import Recognition
 from hvd_data.engines.threads import Job, Threads
@@ -28,6 +27,8 @@ from hvd_data.native.program import Program
 from hvd_data.native.request import Request
 from hvd_data.order.keys import Indices, generator_seeds
 from hvd_data.order.plan import ceil_div
+from hvd_data.runtime.deadline import Deadline, TimedOut
+from hvd_data.storage.held import holding
 
 _DEFAULT_PREFETCH = 2
 _WAITING_FOR_EACH, _MOST_WAITING = 48, 256
@@ -114,7 +115,8 @@ class NativeEngine:
     def _start(self, threads: Threads, task: Task, is_early: bool = False) -> _Started:
         try:
             located = self._located(task.indices)
-            fetched = [_fetch(ingredients, indices) for ingredients, _, _, indices in located]
+            with holding(task.fetched):
+                fetched = [_fetch(ingredients, indices) for ingredients, _, _, indices in located]
         except BAD_INDEX:
             return _Started(task, [])
         forms = self._model.forms if self._model.layout.is_collatable else ()
@@ -129,6 +131,7 @@ class NativeEngine:
             jobs.append(
                 Job(Request(program, seeds[rows], states, outputs, rows), ingredients, indices)
             )
+            jobs[-1].fetched = task.fetched
             threads.submit(jobs[-1], inputs)
         return _Started(task, jobs, is_early)
 
@@ -151,7 +154,8 @@ class NativeEngine:
 
     def _finish(self, threads: Threads, started: deque[_Started]) -> Delivery:
         try:
-            return self._finish_by(Deadline(self._options.timeout), threads, started)
+            with holding(started[0].task.fetched):
+                return self._finish_by(Deadline(self._options.timeout), threads, started)
         except TimedOut as error:
             _abandon(threads, self._early)
             raise RuntimeError(str(error)) from None
@@ -180,7 +184,7 @@ class NativeEngine:
             return self._reader.fetch(dataset, index)
         inner = int(indices[0])
         names = [source.path(inner) for source in ingredients.sources]
-        images = deadline.run(partial(ingredients.load, inner), names)
+        images = deadline.run(partial(copy_context().run, ingredients.load, inner), names)
         return ingredients.sample(inner, ingredients.transform(*images))
 
 
@@ -192,10 +196,8 @@ def _do_again_what_changed(threads: Threads, job: Job, deadline: Deadline) -> No
     """The threads compare each input's version with the one that its row was made from."""
     with contextlib.suppress(Exception):  # a fetch that failed long ago gets another try
         threads.wait(job, deadline)
-    came_from_afar = any(isinstance(inputs.located, Future) for inputs in job.inputs)
-    if not came_from_afar or job.failure is not None:
-        job.forget_exceptions()
-        threads.submit(job, _fetch(job.ingredients, job.indices), is_urgent=True)
+    job.forget_exceptions()
+    threads.submit(job, _fetch(job.ingredients, job.indices), is_urgent=True)
 
 
 def _abandon(threads: Threads, unwanted: deque[_Started]) -> None:

@@ -3,11 +3,11 @@
 import contextlib
 from typing import Any
 
-from hvd_data.compiler.steps import flattened
 from hvd_data.datasets.composition import ingredients_of, innermost_datasets
 from hvd_data.datasets.files import EncodedImages
-from hvd_data.engines.deadline import Deadline, TimedOut
-from hvd_data.images.decoding import identify, reduction_for
+from hvd_data.runtime.deadline import Deadline, TimedOut
+from hvd_data.vision.compiler.steps import flattened
+from hvd_data.vision.decoding.pictures import identify, reduction_for
 
 _PICTURES_TRIED = 3
 _PATIENCE = 2  # seconds

@@ -11,7 +11,7 @@ from hvd_data.engines.contract import Delivery, SampleError, Task
 from hvd_data.engines.diagnosis import blames_the_machine, is_out_of_memory
 from hvd_data.order.keys import generator_seeds
 from hvd_data.order.substitutes import Substitutes
-from hvd_data.samplers.seeding import seed_generators, set_seeds
+from hvd_data.seeding import seed_generators, set_seeds
 from hvd_data.storage.held import holding
 
 Fetch = Callable[[Any, int], Any]

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hvd_data.compiler.calls import Caller
-from hvd_data.compiler.compiled import Compiled
-from hvd_data.compiler.cures import cure_for_dataset
-from hvd_data.compiler.obstacles import Unrecognised
-from hvd_data.compiler.pipelines import Obstacle, Pipeline, recognise
-from hvd_data.compiler.self_check import SelfChecks
-from hvd_data.compiler.stages import Stages
 from hvd_data.datasets.composition import ingredients_of, innermost_datasets
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
 from hvd_data.native.program import Shape
+from hvd_data.vision.compiler.calls import Caller
+from hvd_data.vision.compiler.compiled import Compiled
+from hvd_data.vision.compiler.cures import cure_for_dataset
+from hvd_data.vision.compiler.obstacles import Unrecognised
+from hvd_data.vision.compiler.pipelines import Obstacle, Pipeline, recognise
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.stages import Stages
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ from typing import Any
 from PIL import Image
 from torch.utils.data import default_collate
 
-from hvd_data.compiler.self_check import SelfChecks
-from hvd_data.compiler.stages import described
 from hvd_data.datasets.numbering import warn_of_differing_depths, warn_of_differing_numbers
 from hvd_data.engines.contract import Engine, ReadOptions
 from hvd_data.engines.finishing import Finisher, fitted
@@ -21,6 +19,8 @@ from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.recognition import Hindrance, Recognition, recognise_dataset
 from hvd_data.native import core
 from hvd_data.runtime.launcher import is_first_rank
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.stages import described
 
 
 class Router:

@@ -11,19 +11,18 @@ import threading
 import time
 import weakref
 from collections.abc import Sequence
-from concurrent.futures import Future
-from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from hvd_data.datasets.ingredients import Ingredients
-from hvd_data.engines.deadline import Deadline
 from hvd_data.native import core
 from hvd_data.native.core import Status
 from hvd_data.native.inputs import Inputs, decoded
 from hvd_data.native.request import Renderer, Rendering, Request
 from hvd_data.order.keys import Indices
+from hvd_data.runtime.deadline import Deadline
+from hvd_data.storage.held import Fetched, holding
 
 _JOIN_SECONDS = 2
 
@@ -39,13 +38,15 @@ class Job:
         self.is_queued = threading.Event()  # or its bytes have failed to arrive
         self.failure: BaseException | None = None
         self.is_abandoned = False
+        self.fetched: Fetched | None = None
 
     def rescue(self, renderer: Renderer, slot: int, status: Rendering | int) -> None:
         try:
             if status == Status.OTHER_SIZE:
                 status = renderer.render(self.request, slot)
             if status == Status.NEEDS_PIXELS:
-                images = self.ingredients.load(int(self.indices[slot]))
+                with holding(self.fetched):
+                    images = self.ingredients.load(int(self.indices[slot]))
                 given = [decoded(image) for image in images if image is not None]
                 status = renderer.render(self.request, slot, given)
         except BaseException:  # the general path will meet it too, and knows what to do
@@ -86,12 +87,6 @@ class _Queue:
             self.core.hvd_finish(self.address, request.value, slot.value)
 
     def add_when_fetched(self, job: Job, is_urgent: bool) -> None:
-        located = (inputs.located for inputs in job.inputs)
-        coming = next((one for one in located if isinstance(one, Future) and not one.done()), None)
-        if coming is not None:
-            # Weakly, since the future outlives this call and holds on to its callbacks.
-            coming.add_done_callback(partial(self._go_on, weakref.ref(job), is_urgent))
-            return
         try:
             job.request.read_from(job.inputs)
         except BaseException as error:
@@ -104,10 +99,6 @@ class _Queue:
                 self.jobs[job.request.address] = job
                 self.core.hvd_submit(self.address, job.request.address, is_urgent)
         job.is_queued.set()
-
-    def _go_on(self, waiting: weakref.ref[Job], is_urgent: bool, _: object) -> None:
-        if (job := waiting()) is not None:
-            self.add_when_fetched(job, is_urgent)
 
     def has_ended(self, job: Job, seconds: float = 0) -> bool:
         """Lets go of the job if it has."""

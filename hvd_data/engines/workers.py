@@ -18,7 +18,7 @@ from hvd_data.engines.contract import Task
 from hvd_data.engines.reading import SampleReader
 from hvd_data.engines.shared_batches import SharedBatches
 from hvd_data.runtime.world import worker_name
-from hvd_data.samplers.seeding import generators_kept
+from hvd_data.seeding import generators_kept
 
 _SPARE_DESCRIPTORS = 8
 

@@ -1,7 +1,6 @@
 """Where the core finds one image for each slot of a request. Needs no torch."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -77,7 +76,7 @@ FIRST: Integers = np.zeros(1, np.int64)
 class Inputs:
     """Located images, and how to decode them."""
 
-    located: Located | Future[Located]
+    located: Located
     turning: Turning = "ignore"
     max_pixels: int = 0
     is_mask: bool = False
@@ -85,7 +84,7 @@ class Inputs:
     reduce_to: int | None = None
 
     def for_core(self, kept: list[Any]) -> Any:
-        """The C struct. What it points to goes into `kept`. It waits for bytes on their way."""
+        """The C struct. What it points to goes into `kept`."""
 
         def address(array: NDArray[Any] | None, dtype: Any = np.int64) -> int | None:
             if array is None:
@@ -95,7 +94,7 @@ class Inputs:
 
         kept.append(self)
         declared = core.declarations()
-        located = self.located.result() if isinstance(self.located, Future) else self.located
+        located = self.located
         inputs = declared.types["Inputs"](
             turning=declared.enums["Turning"][self.turning],
             max_pixels=self.max_pixels,

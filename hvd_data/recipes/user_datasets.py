@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from hvd_data.order.keys import Purpose, derive
-from hvd_data.samplers.seeding import generators_kept, seed_generators
+from hvd_data.seeding import generators_kept, seed_generators
 
 
 def find_user_dataset(package: str, module: str, name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from hvd_data.datasets.labels import is_regrouped, labels_of
 from hvd_data.order.keys import Indices
-from hvd_data.samplers.seeding import generators_kept
+from hvd_data.seeding import generators_kept
 
 
 def class_labels(source: Any) -> Indices:

@@ -11,7 +11,7 @@ from torch.utils.data import RandomSampler, SubsetRandomSampler, WeightedRandomS
 from hvd_data.order.keys import Indices, Purpose, derive
 from hvd_data.order.plan import Step, ceil_div
 from hvd_data.samplers.epoch_calls import called_by_loader
-from hvd_data.samplers.seeding import generators_kept, seed_generators
+from hvd_data.seeding import generators_kept, seed_generators
 
 _INDICES_AT_ONCE = 1 << 21
 _NOTHING = np.empty(0, dtype=np.int64)

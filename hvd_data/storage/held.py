@@ -1,8 +1,11 @@
-"""What was fetched for the batches being decoded, for any of this process's threads."""
+"""The bytes that were fetched for a batch, as the code that reads that batch sees them.
 
-import os
+`dataset[index]` has no argument for them, so they are lent to the thread that calls it.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from hvd_data.storage.local_files import Version
@@ -12,8 +15,7 @@ Fetched = dict[str, dict[int, Any]]
 
 NOT_HELD = object()
 
-_batches: dict[int, Fetched] = {}
-os.register_at_fork(after_in_child=_batches.clear)
+_fetched: ContextVar[Fetched | None] = ContextVar("fetched", default=None)
 
 
 class Versioned(NamedTuple):
@@ -23,33 +25,19 @@ class Versioned(NamedTuple):
     version: Version | None
 
 
-def hold(fetched: Fetched) -> None:
-    _batches[id(fetched)] = fetched
-
-
-def release(fetched: Fetched) -> None:
-    _batches.pop(id(fetched), None)
-
-
 @contextmanager
 def holding(fetched: Fetched | None) -> Iterator[None]:
-    if fetched is None or id(fetched) in _batches:
-        yield
-        return
-    hold(fetched)
+    token = _fetched.set(fetched)
     try:
         yield
     finally:
-        release(fetched)
+        _fetched.reset(token)
 
 
-def held(token: str) -> list[dict[int, Any]]:
-    """The newest first."""
-    return [fetched[token] for fetched in reversed(list(_batches.values())) if token in fetched]
+def held(token: str, index: int) -> Any:
+    """What was fetched of that part of that sample, or `NOT_HELD`."""
+    return (_fetched.get() or {}).get(token, {}).get(index, NOT_HELD)
 
 
-def find(batches: list[dict[int, Any]], index: int) -> Any:
-    for values in batches:
-        if index in values:
-            return values[index]
-    return NOT_HELD
+def holds(token: str) -> bool:
+    return token in (_fetched.get() or ())

@@ -15,7 +15,7 @@ from hvd_data.order.keys import Indices, derive
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN
 from hvd_data.storage.formats.zip import unzipped
-from hvd_data.storage.held import NOT_HELD, Versioned, find, held
+from hvd_data.storage.held import NOT_HELD, Versioned, held
 from hvd_data.storage.local_files import Version, hashed_version, stretch_version
 from hvd_data.storage.settings import LARGEST_MEMBER
 
@@ -75,7 +75,7 @@ class Part(ABC):
         return self.unpack([index], data)[0], fetched
 
     def value(self, index: int) -> Any:
-        value = find(held(self.token), index)
+        value = held(self.token, index)
         if isinstance(value, Versioned):
             value = NOT_HELD if value.data is None else value.data
         if value is NOT_HELD:

@@ -1,13 +1,12 @@
 """A source: numbered runs of bytes, wherever they lie. It is how data reaches both paths."""
 
 import io
-from concurrent.futures import Future
 from typing import BinaryIO, Protocol
 
 import numpy as np
 
 from hvd_data.native.inputs import InFiles, InMemory, Integers
-from hvd_data.storage.held import NOT_HELD, Versioned, find, held
+from hvd_data.storage.held import NOT_HELD, Versioned, held, holds
 from hvd_data.storage.local_files import Version, open_file
 from hvd_data.storage.loose import LooseFiles
 from hvd_data.storage.packed import PackedStrings
@@ -32,11 +31,8 @@ class Source(Protocol):
     def version(self, index: int) -> Version | None:
         """None where nothing vouches for the bytes, which are then not cached."""
 
-    def fetch(self, indices: Integers) -> InFiles | InMemory | Future[InFiles | InMemory]:
-        """For the core. The loop's thread calls it, so it neither waits nor touches a file.
-
-        An error in the future ends the pass, and is not counted as a bad sample.
-        """
+    def fetch(self, indices: Integers) -> InFiles | InMemory:
+        """For the core. The loop's thread calls it, so it neither waits nor touches a file."""
 
 
 class Named(Protocol):
@@ -60,19 +56,18 @@ class PartSource:
 
     def open(self, index: int) -> BinaryIO:
         part = self.part
-        if part.is_direct and part.files is None and find(held(part.token), index) is NOT_HELD:
+        if part.is_direct and part.files is None and held(part.token, index) is NOT_HELD:
             return open_file(part.name(index))
         return io.BytesIO(part.value(index))
 
     def version(self, index: int) -> Version | None:
-        value = find(held(self.part.token), index)
+        value = held(self.part.token, index)
         return value.version if isinstance(value, Versioned) else self.part.versions([index])[0]
 
     def fetch(self, indices: Integers) -> InFiles | InMemory:
-        batches = held(self.part.token)
-        if self.part.is_direct and not batches:
+        if self.part.is_direct and not holds(self.part.token):
             return self.part.in_files(indices)
-        values = [find(batches, index) for index in indices.tolist()]
+        values = [held(self.part.token, index) for index in indices.tolist()]
         if self.part.is_direct and any(value is NOT_HELD for value in values):
             return self.part.in_files(indices)
         versions = [value.version if isinstance(value, Versioned) else None for value in values]

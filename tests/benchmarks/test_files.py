@@ -8,7 +8,7 @@ from PIL import Image, JpegImagePlugin
 from torch.utils.data import DataLoader
 
 from benchmarks.speed import baselines, derived, fresh
-from hvd_data.images.decoding import reduction_for
+from hvd_data.vision.decoding.pictures import reduction_for
 from tests.benchmarks.small_trees import small_trees
 from tests.native.pictures import picture
 

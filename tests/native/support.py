@@ -10,13 +10,13 @@ from PIL import Image
 from torchvision import transforms
 
 from hvd_data import Loader
-from hvd_data.images.decoding import MAX_PIXELS
 from hvd_data.native import core
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.inputs import FIRST, InFiles, Inputs, decoded
 from hvd_data.native.request import Renderer, Rendering, Request
-from hvd_data.samplers.seeding import set_seeds
+from hvd_data.seeding import set_seeds
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.vision.decoding.pictures import MAX_PIXELS
 from tests.launching import unavailable
 from tests.native.pictures import picture
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from hvd_data.images import cache_table
 from hvd_data.native import core
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.inputs import Turning
 from hvd_data.native.ops import Lowered, op, struct
 from hvd_data.native.program import LIBRARIES
+from hvd_data.vision.decoding import cache_table
 from tests.native.support import needs_core  # noqa: F401
 
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 from torchvision import transforms
 
-from hvd_data.compiler.pipelines import recognise
-from hvd_data.images.decoding import read_image
 from hvd_data.native import core
 from hvd_data.native.core import Status
 from hvd_data.native.request import Rendering
+from hvd_data.vision.compiler.pipelines import recognise
+from hvd_data.vision.decoding.pictures import read_image
 from tests.native.pictures import assortment, encoded, exif_of, picture, with_segment, with_xmp
 from tests.native.support import in_file, needs_core, render  # noqa: F401
 

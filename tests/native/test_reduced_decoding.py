@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from torchvision import transforms
 
-from hvd_data.compiler.pipelines import recognise
-from hvd_data.images.decoding import read_image
 from hvd_data.native.core import Status
+from hvd_data.vision.compiler.pipelines import recognise
+from hvd_data.vision.decoding.pictures import read_image
 from tests.native.pictures import exif_of, picture
 from tests.native.support import in_file, needs_core, render, seed_all  # noqa: F401
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms
 
-from hvd_data.compiler.pipelines import recognise
 from hvd_data.native import seek_tables
 from hvd_data.native.core import Status
 from hvd_data.native.inputs import InMemory, Inputs
+from hvd_data.vision.compiler.pipelines import recognise
 from tests.native.pictures import encoded
 from tests.native.support import in_file, needs_core, render, seed_all  # noqa: F401
 

@@ -7,8 +7,8 @@ from PIL import Image
 from skimage.color import hsv2rgb, rgb2hsv
 from skimage.transform import pyramid_gaussian
 
-from hvd_data.images.pyramid import gaussian_pyramid
 from hvd_data.recipes.deblur.transform import Augmentation, DeblurTransform
+from hvd_data.vision.transforms.pyramid import gaussian_pyramid
 from tests.datasets.making import noise
 
 

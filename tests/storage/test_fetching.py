@@ -9,6 +9,7 @@ import pytest
 from hvd_data.order.blocks import BlockOrder, Layout
 from hvd_data.order.orders import Shuffled
 from hvd_data.order.strided import StridedPlan, Tail
+from hvd_data.runtime.deadline import TimedOut
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
@@ -122,7 +123,7 @@ def test_a_stuck_read_meets_the_timeout(shard, monkeypatch):
     part, release = part_of(shard), threading.Event()
     monkeypatch.setattr(part.files.stores, "read_pieces", lambda *_: release.wait(60))
     stage = stage_of(part, [np.array([1])], Meter())
-    with pytest.raises(RuntimeError, match=r"timed out .* reading '1'"):
+    with pytest.raises(TimedOut, match=r"timed out .* reading 1"):
         stage.take(0.05)
     stage.close()
     release.set()

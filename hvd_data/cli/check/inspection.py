@@ -20,14 +20,20 @@ from PIL import Image
 from hvd_data.cli.check.listing import Listing
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import progress
-from hvd_data.images.decoding import TO_UPRIGHT, decode_image, identify, orientation_of, stored_size
-from hvd_data.images.masks import decode_mask
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.held import Fetched, holding
 from hvd_data.storage.parts import Part
 from hvd_data.storage.source import PartSource
+from hvd_data.vision.decoding.masks import decode_mask
+from hvd_data.vision.decoding.pictures import (
+    TO_UPRIGHT,
+    decode_image,
+    identify,
+    orientation_of,
+    stored_size,
+)
 
 _CHUNK = 32
 _DIGEST_BYTES = 16

@@ -45,7 +45,7 @@ struct Inputs {
   int cache_descriptor;
 };
 
-// An entry of the pixel cache begins so. images/cache_table.py describes the layout.
+// An entry of the pixel cache begins so. vision/decoding/cache_table.py describes the layout.
 struct CacheEntry { uint64_t key[6]; uint32_t height, width; uint64_t ready; };
 
 // A Mersenne Twister, as torch, Python and NumPy all have. The last word is spare.

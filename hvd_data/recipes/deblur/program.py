@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from hvd_data.compiler.obstacles import need, side
 from hvd_data.native.numbers import HEIGHT, TORCH_RAND, WIDTH, Number, calculate, torch_below
 from hvd_data.native.ops import Op, choose, op, struct, when
 from hvd_data.native.program import Form, Layout, Program, Shape, view
+from hvd_data.vision.compiler.obstacles import need, side
 
 CHANNEL_ORDERS = tuple(permutations(range(3)))
 NOISE_SIGMA_SPREAD = 2.0

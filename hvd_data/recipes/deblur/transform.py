@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from hvd_data.compiler.pipelines import Pipeline, SelfCompiling
-from hvd_data.images.pyramid import Planes, gaussian_pyramid
 from hvd_data.native.program import PILLOW
 from hvd_data.recipes.deblur.program import CHANNEL_ORDERS, NOISE_SIGMA_SPREAD, deblur_program
+from hvd_data.vision.compiler.pipelines import Pipeline, SelfCompiling
+from hvd_data.vision.transforms.pyramid import Planes, gaussian_pyramid
 
 Pixels = NDArray[np.uint8]
 Levels = torch.Tensor | list[torch.Tensor]

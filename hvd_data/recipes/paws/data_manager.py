@@ -7,12 +7,12 @@ from torchvision import transforms
 
 from hvd_data.arguments import whole_number
 from hvd_data.datasets.base import Transform
-from hvd_data.images.multi_view import MultiView
 from hvd_data.recipes.paws.datasets import Selection, open_dataset
 from hvd_data.recipes.paws.labelled import checked_split_seed, labelled_part
 from hvd_data.recipes.paws.loaders import finetune_loader, semi_supervised_loaders
 from hvd_data.recipes.paws.transforms import PRESETS, augmenting_steps, pipeline
 from hvd_data.recipes.paws.views import FlatViews
+from hvd_data.vision.transforms.multi_view import MultiView
 
 _FINE_TUNE = "_fine_tune"
 

@@ -7,7 +7,6 @@ from PIL import Image
 from hvd_data.arguments import whole_number
 from hvd_data.datasets.base import Transform
 from hvd_data.datasets.subsets import resolve_subsets
-from hvd_data.images.multi_view import MultiView
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.order.plan import ceil_div
@@ -19,6 +18,7 @@ from hvd_data.recipes.ranks import warn_if_not_the_jobs
 from hvd_data.recipes.user_datasets import seeded_alike
 from hvd_data.runtime.world import init, resolve_world
 from hvd_data.samplers import ClassStratifiedSampler
+from hvd_data.vision.transforms.multi_view import MultiView
 
 
 def finetune_loader(

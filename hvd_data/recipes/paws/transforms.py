@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchvision import transforms
 
 from hvd_data.datasets.base import Transform
-from hvd_data.images.photometric import RandomRadiusBlur, RandomThresholdSolarize
+from hvd_data.vision.transforms.photometric import RandomRadiusBlur, RandomThresholdSolarize
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from hvd_data.datasets.composition import ingredients_of, is_plain_subset
 from hvd_data.datasets.identity import fingerprint, sample_path
 from hvd_data.datasets.ingredients import DatasetWrapper, Images, Ingredients
 from hvd_data.datasets.subsets import layers, resolve_subsets
-from hvd_data.images.multi_view import MultiView
 from hvd_data.order.keys import Indices
+from hvd_data.vision.transforms.multi_view import MultiView
 
 
 class FlatViews(DatasetWrapper):

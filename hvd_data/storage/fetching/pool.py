@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from hvd_data.runtime.deadline import Deadline
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.runs import Run
 from hvd_data.storage.held import Fetched
@@ -58,15 +59,13 @@ class Pool:
         batch = self._batches[number]
         return not batch.lacking or batch.failure is not None
 
-    def take(self, number: int, timeout: float) -> Fetched:
-        """A timeout of 0 is none."""
+    def take(self, number: int, deadline: Deadline) -> Fetched:
         with self._lock:
-            if not self.is_ready(number):
-                started = time.perf_counter()
-                has_come = self._done.wait_for(lambda: self.is_ready(number), timeout or None)
-                self._meter.waited += time.perf_counter() - started
-                if not has_come:
-                    raise RuntimeError(self._timed_out(timeout))
+            started = time.perf_counter()
+            while not self.is_ready(number):
+                self._done.wait(deadline.TICK)
+                deadline.check(self._being_read, self._batches[number].lacking)
+            self._meter.waited += time.perf_counter() - started
             batch = self._batches[number]
             if batch.failure is not None:
                 raise batch.failure
@@ -84,13 +83,9 @@ class Pool:
             self._work.notify_all()
             self._lock.release()
 
-    def _timed_out(self, timeout: float) -> str:
-        wants = (want for run in self._running.values() for want in run.wants)
-        names = (want.part.name(want.sample) for want in wants if want.batch == self._next)
-        return (
-            f"DataLoader timed out after {timeout} seconds, while it was reading "
-            f"{next(names, 'ahead')!r}. Check that file and its storage, or raise timeout."
-        )
+    def _being_read(self) -> list[str]:
+        wants = [want for run in self._running.values() for want in run.wants]
+        return [want.part.name(want.sample) for want in sorted(wants, key=lambda want: want.batch)]
 
     def _call_for_help(self) -> None:
         """One thread at a time: each that finds work calls the next."""

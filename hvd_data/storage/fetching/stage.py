@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 from hvd_data.order.plan import ceil_div
+from hvd_data.runtime.deadline import Deadline
 from hvd_data.runtime.launcher import is_first_rank
 from hvd_data.storage.fetching.pool import AHEAD_SHARE, Meter, Pool
 from hvd_data.storage.fetching.runs import Planner, Wants
@@ -50,7 +51,7 @@ class Stage(Generic[T]):
             if self._failure is not None:
                 raise self._failure
             return None
-        fetched = self._pool.take(self._taken, timeout)
+        fetched = self._pool.take(self._taken, Deadline(timeout))
         self._taken += 1
         return self._seen.popleft(), fetched
 

@@ -1,4 +1,4 @@
-// The host's cache of decoded pixels. images/cache_table.py describes the layout.
+// The host's cache of decoded pixels. vision/decoding/cache_table.py describes the layout.
 #pragma once
 
 #include "io/file.h"

@@ -1,1 +1,0 @@
-"""From bytes to pixels, the pixel cache, and the transforms that torchvision lacks."""

@@ -1,0 +1,11 @@
+"""Telling the code of the libraries that we know from the user's own."""
+
+from typing import Any
+
+TRUSTED_LIBRARIES = ("torch", "torchvision", "timm", "hvd_data")
+
+
+def is_unpatched(function: Any) -> bool:
+    """Whether its code is the libraries' own. Its `__module__` could have been copied."""
+    module = getattr(function, "__globals__", {}).get("__name__", "")
+    return module.partition(".")[0] in TRUSTED_LIBRARIES

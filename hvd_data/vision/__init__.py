@@ -1,0 +1,1 @@
+"""Pictures: decoding them, the transforms that torchvision lacks, and the compiler."""

@@ -1,0 +1,104 @@
+"""`hvd_data.transforms.compile`."""
+
+import os
+import threading
+from typing import Any
+
+import torch
+
+from hvd_data.native import core
+from hvd_data.vision.compiler.calls import Caller
+from hvd_data.vision.compiler.encoded import ENCODED, Opener, check_upright
+from hvd_data.vision.compiler.obstacles import Unrecognised
+from hvd_data.vision.compiler.pipelines import Obstacle, recognise
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.snapshot import Snapshot
+from hvd_data.vision.compiler.stages import Stages, described
+from hvd_data.vision.compiler.steps import Wrapper
+
+
+def compile(transform: Any, *, exif: bool = False, strict: bool = False) -> "Compiled":
+    """A picklable callable that gives what `transform` gives, with the same draws, but natively.
+
+    It also takes a path or encoded bytes, in place of `Image.open(path).convert("RGB")`.
+
+    Args:
+        transform: Any callable. Steps that are not recognised run as written.
+        exif: Whether to turn a path's or bytes' photograph upright.
+        strict: Whether a step that is not recognised is an error.
+    """
+    if not callable(transform):
+        raise TypeError(
+            f"transform={transform!r:.80} cannot be called; "
+            "join several transforms with torchvision.transforms.Compose"
+        )
+    compiled = Compiled(transform, bool(exif), bool(strict))
+    compiled._stages()
+    return compiled
+
+
+class Compiled(Wrapper):
+    def __init__(self, transform: Any, exif: bool, strict: bool) -> None:
+        self.transform, self._exif, self._strict = transform, exif, strict
+        self._runtime = _Runtime()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.transform, self._exif, self._strict)
+
+    def __repr__(self) -> str:
+        return f"compile({self.transform!r})"
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        stages = None if keywords else self._stages()
+        if inputs and isinstance(inputs[0], ENCODED):
+            if self._exif and len(inputs) > 1:
+                check_upright(inputs[0], inputs[1:])
+            opener = self._runtime.threads.opener if stages else Opener(self._exif)
+            unread = opener.unread(inputs[0])
+            inputs = (unread if stages else unread.load()[0], *inputs[1:])
+        return stages(*inputs) if stages else self.transform(*inputs, **keywords)
+
+    def explain(self) -> str:
+        """Which steps are native and, of the others, what is in the way."""
+        stages, obstacle = self._stages(), self._obstacle()
+        if stages is None:
+            return f"Python runs everything, since {obstacle}"
+        plan = described(list(stages.plan()))
+        return plan if obstacle is None else f"{plan} In the way: {obstacle}"
+
+    def _obstacle(self) -> str | None:
+        if (problem := core.problem()) is not None:
+            return f"{problem}."
+        try:
+            self._runtime.checks.shapes_of(recognise(self.transform))
+        except Unrecognised as reason:
+            return f"{reason}. {reason.cure if isinstance(reason, Obstacle) else ''}".strip()
+        return None
+
+    def _stages(self) -> Stages | None:
+        """This thread's, for the transform as it is now. None without a core."""
+        runtime = self._runtime.in_this_process()
+        own = runtime.threads
+        basis = self.transform, torch.get_default_dtype()
+        if not hasattr(own, "snapshot") or own.basis != basis or not own.snapshot.is_current():
+            if self._strict and (obstacle := self._obstacle()) is not None:
+                raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
+            own.stages, own.opener = None, Opener(self._exif)
+            if core.problem() is None:
+                own.stages = Stages(self.transform, Caller(runtime.lock), runtime.checks)
+            own.basis, own.snapshot = basis, Snapshot(self.transform)
+        stages: Stages | None = own.stages
+        return stages
+
+
+class _Runtime:
+    """What a compiled transform keeps between calls."""
+
+    def __init__(self) -> None:
+        self.checks, self.threads = SelfChecks(), threading.local()
+        self.lock, self._pid = threading.Lock(), os.getpid()
+
+    def in_this_process(self) -> "_Runtime":
+        if self._pid != os.getpid():  # a fork may have caught another thread with the lock
+            self.threads, self.lock, self._pid = threading.local(), threading.Lock(), os.getpid()
+        return self

@@ -1,0 +1,188 @@
+"""Any transform, as native stretches with Python's steps between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from PIL import Image
+
+from hvd_data.native import core
+from hvd_data.native.inputs import decoded
+from hvd_data.native.ops import Op, parts_of
+from hvd_data.native.program import PILLOW, Form, form_of
+from hvd_data.vision.compiler.calls import Caller, Unread
+from hvd_data.vision.compiler.chains import recognise_chain
+from hvd_data.vision.compiler.companions import Party, steps_with_companions
+from hvd_data.vision.compiler.obstacles import Unrecognised, name_of
+from hvd_data.vision.compiler.pipelines import Pipeline, chain_pipeline, views_pipeline
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.steps import flattened, is_plain, is_v2, unwrapped
+from hvd_data.vision.transforms.multi_view import MultiView
+
+# Pillow does these alone in less time than the pixels take to reach the core and come back.
+_CHEAP = {"let", "choose", "crop_area", "center_crop", "random_crop", "pad", "mirror"}
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    pipeline: Pipeline
+    length: int
+    for_companions: Sequence[Any] = ()
+
+    @property
+    def is_worth_a_copy(self) -> bool:
+        program = self.pipeline.program
+        codes = {part.code for part in parts_of(program.views) if isinstance(part, Op)}
+        return not codes <= _CHEAP or any(form.dtype.is_floating_point for form in program.forms)
+
+
+class Stages:
+    """One thread's. What a Python step hands on is not known beforehand, so a stretch is
+    recognised when an input of its form first arrives."""
+
+    def __init__(self, transform: Any, caller: Caller, checks: SelfChecks) -> None:
+        self._transform, self._caller, self._checks = transform, caller, checks
+        self._steps = list(flattened(transform))
+        self._takes_several = is_v2(unwrapped(transform))
+        self._stretches: dict[tuple[Any, ...], _Stretch | None] = {}
+        self._views = {
+            place: [Stages(one, caller, checks) for one in step.transforms]
+            for place, step in enumerate(self._steps)
+            if type(step) is MultiView and is_plain(step)
+        }
+        self._decoding = chain_pipeline(recognise_chain([])).program
+
+    def __call__(self, *arguments: Any) -> Any:
+        """The first may be `Unread`."""
+        if len(arguments) != 1 and not self._takes_several:
+            return self._transform(*self._read(arguments))
+        several, place = len(arguments) > 1, 0
+        while place < len(self._steps):
+            if (done := self._natively(place, arguments)) is not None:
+                place, arguments = done
+                continue
+            if place in self._views and not several:
+                result = self._each_view(self._views[place], arguments[0])
+            else:
+                result = self._steps[place](*self._read(arguments))
+            place, arguments = place + 1, tuple(result) if several else (result,)
+        return self._read(arguments) if several else self._read(arguments)[0]
+
+    def plan(self, with_companions: bool = False) -> Iterator[tuple[bool, str]]:
+        """Whether each step is native, and its name, if Python's steps keep their input's form."""
+        place, form = 0, PILLOW
+        while place < len(self._steps):
+            stretch = self._stretch(place, form, with_companions, is_unread=place == 0)
+            if stretch is not None:
+                yield from ((True, name) for name in stretch.pipeline.names)
+                place, form = place + stretch.length, stretch.pipeline.program.forms[0]
+                continue
+            for view in self._views.get(place, ()):
+                yield from view.plan()
+            if place not in self._views:
+                yield False, _name_with_parts(self._steps[place])
+            place += 1
+
+    def _each_view(self, views: Sequence["Stages"], image: Any) -> list[Any]:
+        """Views that begin natively all read the core's pixels, with no Pillow image between."""
+        rendering = None
+        if isinstance(image, Unread) and all(one._stretch(0, PILLOW, False, True) for one in views):
+            rendering = self._caller.run(self._decoding, image)
+        if rendering is None:
+            (shared,) = self._read((image,))
+        else:
+            shared = Unread([decoded(rendering.outputs[0])], image.load)
+        return [view(shared) for view in views]
+
+    def _natively(
+        self, place: int, arguments: tuple[Any, ...]
+    ) -> tuple[int, tuple[Any, ...]] | None:
+        """The place after the stretch that starts here, and what it makes of the arguments."""
+        party = None
+        image: Any = arguments[0] if arguments else None
+        if len(arguments) != 1 or type(image) in (list, tuple, dict):
+            if (party := Party.of(arguments)) is None:
+                return None
+            image = party.image
+        is_unread = isinstance(image, Unread)
+        form = PILLOW if is_unread else form_of(image)
+        stretch = form and self._stretch(place, form, party is not None, is_unread)
+        if not stretch:
+            return None
+        program = stretch.pipeline.program
+        before = None if party is None else torch.default_generator.get_state()
+        rendering = self._caller.run(
+            program, image if isinstance(image, Unread) else _as_unread(image)
+        )
+        if rendering is None:
+            return None
+        result = program.result(rendering.outputs)
+        if isinstance(result, Image.Image) and isinstance(image, Image.Image):
+            result.info = image.info.copy()
+        if party is None or before is None:
+            return place + stretch.length, (result,)
+        after = torch.default_generator.get_state()
+        torch.default_generator.set_state(before)
+        if not party.fits(rendering.source):
+            return None
+        arguments = party.after(result, stretch.for_companions)
+        torch.default_generator.set_state(after)
+        return place + stretch.length, arguments
+
+    def _stretch(
+        self, place: int, form: Form, with_companions: bool, is_unread: bool
+    ) -> _Stretch | None:
+        case = place, form.kind, form.dtype, form.channels, with_companions, is_unread
+        if case not in self._stretches:
+            found = self._recognise(place, form, with_companions)
+            self._stretches[case] = (
+                found if found and (is_unread or found.is_worth_a_copy) else None
+            )
+        return self._stretches[case]
+
+    def _recognise(self, place: int, form: Form, with_companions: bool) -> _Stretch | None:
+        if form.dtype != torch.uint8 or form.channels != 3:
+            return None
+        steps = self._steps[place:]
+        for_companions: list[Any] = []
+        try:
+            if with_companions:
+                steps, for_companions = steps_with_companions(steps, form)
+            if place in self._views and steps and form == PILLOW:
+                stretch = _Stretch(views_pipeline(steps[0]), 1)
+            elif (chain := recognise_chain(steps, form)).head:
+                stretch = _Stretch(chain_pipeline(chain, form), len(chain.head), for_companions)
+            else:
+                return None
+            self._checks.shapes_of(stretch.pipeline)
+        except Unrecognised:
+            return None
+        return stretch
+
+    def _read(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """With a Pillow image in place of an `Unread`. The core decodes faster than Pillow."""
+        if not arguments or not isinstance(unread := arguments[0], Unread):
+            return arguments
+        rendering = self._caller.run(self._decoding, unread)
+        image = unread.load()[0] if rendering is None else self._decoding.result(rendering.outputs)
+        return image, *arguments[1:]
+
+
+def _name_with_parts(step: Any) -> str:
+    """Tells a `RandomApply` that stays in Python from those that do not."""
+    parts = getattr(step, "transforms", None)
+    inner = f"({', '.join(map(name_of, parts))})" if isinstance(parts, list | tuple) else ""
+    return name_of(step) + inner
+
+
+def _as_unread(image: Any) -> Unread:
+    return Unread([decoded(image)], lambda: [image])
+
+
+def described(plan: Sequence[tuple[bool, str]]) -> str:
+    """A sentence on a `Stages.plan`."""
+    native = ["decoding", *(name for is_native, name in plan if is_native)]
+    others = [name for is_native, name in plan if not is_native]
+    rest = f"; Python runs {', '.join(dict.fromkeys(others))}" if others else ""
+    return f"The compiled core ({core.features()}) runs {', '.join(dict.fromkeys(native))}{rest}."

@@ -1,0 +1,1 @@
+"""From bytes to pixels with Pillow, and the pixel cache."""

@@ -1,0 +1,92 @@
+"""One sample through the core and through the real transform."""
+
+import random
+from unittest import mock
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision import transforms as v1
+
+from hvd_data.native.core import Status
+from hvd_data.native.program import images_in
+from hvd_data.native.request import Rendering
+from hvd_data.vision.compiler.pipelines import recognise
+from tests.native.pictures import picture
+from tests.native.support import difference, render, seed_all
+
+
+def torch_chooses_through_mkl():
+    """Older releases do, and then take as much from their generator for two options as for nine."""
+    few, many = torch.Generator(), torch.Generator()
+    torch.multinomial(torch.ones(2), 1, generator=few)
+    torch.multinomial(torch.ones(9), 1, generator=many)
+    return torch.equal(few.get_state(), many.get_state())
+
+
+def generator_states():
+    _, words, position, *_ = np.random.get_state()
+    return random.getstate(), words.tobytes(), position, torch.get_rng_state().numpy().tobytes()
+
+
+def worst_difference(pipeline, images, seed):
+    """In grey levels; None where the core leaves the sample to the general path."""
+    program = pipeline.program
+    result = render(program, images, seed)
+    if result == Status.DECLINED:
+        return None
+    assert isinstance(result, Rendering)
+    our_states = generator_states()
+    seed_all(seed)
+    theirs = pipeline.original(*images)
+    assert generator_states() == our_states
+    ours = program.result(result.outputs, result.source)
+    triples = zip(images_in(ours), images_in(theirs), program.forms, strict=True)
+    return max(difference(one, other) / (form.grey_level or 1e-9) for one, other, form in triples)
+
+
+def is_refused_or_emptied(pipeline, images, seed):
+    """A crop of a tiny image may be empty, and Pillow resizes that to a black one."""
+    seed_all(seed)
+    with mock.patch.object(
+        Image.Image, "resize", side_effect=Image.Image.resize, autospec=True
+    ) as resize:
+        try:
+            pipeline.original(*images)
+        except (ValueError, RuntimeError):
+            return True
+    return any(0 in call.args[0].size for call in resize.call_args_list)
+
+
+def check(steps, size, seed, limit):
+    """A sample may be declined for an error of the library's, or by chance, but not always."""
+    pipeline, images = recognise(v1.Compose(steps)), [picture(*size, seed)]
+    # Pillow mirrors a margin wider than the image again and again, which the core leaves to it.
+    mirrors = has_mirror(steps)
+    for attempt in range(4):
+        own_seed = (seed + attempt) % 2**32
+        if (found := worst_difference(pipeline, images, own_seed)) is not None:
+            assert found <= limit
+            return
+        if mirrors or is_refused_or_emptied(pipeline, images, own_seed):
+            return
+        images = [picture(size[0] + 9, size[1] + 9)]
+    raise AssertionError("the core declines every sample")
+
+
+def has_mirror(steps):
+    return any(
+        getattr(step, "padding_mode", "") in ("reflect", "symmetric")
+        or has_mirror(getattr(step, "transforms", ()))
+        for step in steps
+    )
+
+
+def check_many(transform, limits, count=40, size=(83, 61), may_decline=0):
+    """`limits` are for the mean over the samples, and for the worst."""
+    pipeline = recognise(transform)
+    found = [worst_difference(pipeline, [picture(*size, seed % 3)], seed) for seed in range(count)]
+    assert found.count(None) <= may_decline
+    done = [one for one in found if one is not None]
+    assert np.mean(done) <= limits[0]
+    assert max(done) <= limits[1]
