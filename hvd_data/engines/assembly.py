@@ -66,7 +66,9 @@ def pinned(delivery: Delivery) -> Delivery:
 
 
 def _image_columns(job: Job) -> tuple[Any, ...]:
-    return job.ingredients.leading(job.request.program.layout.collated(list(job.request.outputs)))
+    return job.ingredients.leading(
+        job.request.program.packaging.collated(list(job.request.outputs))
+    )
 
 
 def _columns(jobs: Sequence[Job]) -> list[Any] | None:

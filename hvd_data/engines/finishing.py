@@ -14,8 +14,8 @@ from hvd_data.engines.as_bytes import GivingBytes, Widening, widenings_of, writi
 from hvd_data.engines.contract import Deliveries, Delivery, Finishing, ReadOptions, Task
 from hvd_data.engines.device import Copier
 from hvd_data.engines.nesting import map_leaves
-from hvd_data.engines.recognition import Recognition
 from hvd_data.order.keys import derive
+from hvd_data.pipeline.recognition import Recognition
 from hvd_data.seeding import generators_kept, seed_generators
 
 
@@ -27,20 +27,18 @@ def fitted(found: Recognition, options: Finishing) -> tuple[Recognition, list[Wi
     """The fast path's programs, made to write what finishing wants; and what is left to do."""
     if not options.channels_last and not is_across_a_bus(options.device):
         return found, []
-    programs = [part.pipeline.program for part in found.parts.values() if part.pipeline]
+    programs = [part.program for part in found.datasets.values()]
     widenings = widenings_of(programs) if is_across_a_bus(options.device) else []
     parts, made = {}, {}
-    for key, part in found.parts.items():
-        assert part.pipeline is not None
-        if (original := part.pipeline.program) not in made:
+    for key, part in found.datasets.items():
+        if (original := part.program) not in made:
             program = writing_bytes(original, widenings)
             made[original] = program.in_channels_last() if options.channels_last else program
         ingredients: Any = (
             GivingBytes(part.ingredients, widenings) if widenings else part.ingredients
         )
-        pipeline = replace(part.pipeline, program=made[original])
-        parts[key] = replace(part, ingredients=ingredients, pipeline=pipeline)
-    return replace(found, parts=parts), widenings
+        parts[key] = replace(part, ingredients=ingredients, program=made[original])
+    return replace(found, datasets=parts), widenings
 
 
 class Finisher:

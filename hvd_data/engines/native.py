@@ -18,7 +18,6 @@ from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.assembly import assemble, pinned, read_in_python
 from hvd_data.engines.contract import Delivery, ReadOptions, Task
 from hvd_data.engines.reading import SampleReader
-from hvd_data.engines.recognition import Recognition
 from hvd_data.engines.threads import Job, Threads
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.inputs import Inputs
@@ -27,6 +26,7 @@ from hvd_data.native.program import Program
 from hvd_data.native.request import Request
 from hvd_data.order.keys import Indices, generator_seeds
 from hvd_data.order.plan import ceil_div
+from hvd_data.pipeline.recognition import Recognition
 from hvd_data.runtime.deadline import Deadline, TimedOut
 from hvd_data.storage.held import holding
 
@@ -51,13 +51,11 @@ class NativeEngine:
     def __init__(self, reader: SampleReader, found: Recognition, options: ReadOptions) -> None:
         self._reader, self._options = reader, options
         self._parts: dict[int, tuple[Ingredients, Program]] = {
-            key: (part.ingredients, part.pipeline.program)
-            for key, part in found.parts.items()
-            if part.pipeline is not None
+            key: (part.ingredients, part.program) for key, part in found.datasets.items()
         }
         _, self._model = next(iter(self._parts.values()))
         # A guess: samples of other shapes are made one by one, and collated as on the general path.
-        self._shapes = next(iter(found.parts.values())).shapes
+        self._shapes = next(iter(found.datasets.values())).shapes
         self._memory = BatchMemory(options.pin_memory and torch.cuda.is_available())
         self._count = thread_count(options)
         self._threads: Threads | None = None
@@ -119,7 +117,7 @@ class NativeEngine:
                 fetched = [_fetch(ingredients, indices) for ingredients, _, _, indices in located]
         except BAD_INDEX:
             return _Started(task, [])
-        forms = self._model.forms if self._model.layout.is_collatable else ()
+        forms = self._model.forms if self._model.packaging.is_collatable else ()
         outputs = [
             form.empty(self._memory.tensor, shape, len(task.indices))
             for shape, form in zip(self._shapes or (), forms, strict=False)

@@ -62,7 +62,7 @@ def form_of(image: Any) -> Form | None:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Packaging:
     """How a transform's result holds the outputs: by default, it is the only one."""
 
     container: type[Any] | None = None
@@ -89,10 +89,10 @@ def view(ops: Sequence[Op], ending: Struct, source: int = 0) -> Struct:
 class Program:
     views: tuple[Struct, ...]
     forms: tuple[Form, ...]  # of the outputs
-    layout: Layout
+    packaging: Packaging
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.views, self.forms, self.layout)
+        return Program, (self.views, self.forms, self.packaging)
 
     @cached_property
     def lowered(self) -> Lowered:
@@ -116,7 +116,7 @@ class Program:
     def result(self, outputs: Sequence[torch.Tensor], source: Shape = (0, 0)) -> Any:
         """What the transform gives for one sample, whose image had the shape `source`."""
         images = [form.of(output) for form, output in zip(self.forms, outputs, strict=True)]
-        return self.layout.result(images, source)
+        return self.packaging.result(images, source)
 
     def in_channels_last(self) -> "Program":
         """The same values in that memory format, where they come from a table."""

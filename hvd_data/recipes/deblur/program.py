@@ -9,7 +9,7 @@ import torch
 
 from hvd_data.native.numbers import HEIGHT, TORCH_RAND, WIDTH, Number, calculate, torch_below
 from hvd_data.native.ops import Op, choose, op, struct, when
-from hvd_data.native.program import Form, Layout, Program, Shape, view
+from hvd_data.native.program import Form, Packaging, Program, Shape, view
 from hvd_data.vision.compiler.obstacles import need, side
 
 CHANNEL_ORDERS = tuple(permutations(range(3)))
@@ -17,7 +17,7 @@ NOISE_SIGMA_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
-class _Triple(Layout):
+class _Triple(Packaging):
     """`(blur, sharp or False, pad_width)`, where each image may be a list of levels."""
 
     sources: int = 2
@@ -63,8 +63,8 @@ def deblur_program(transform: Any, sources: int) -> Program:
     ending = struct(writing="pyramid", levels=count, divisor=255 / transform.rgb_range)
     views = view([*ops, *noise], ending), view(ops, ending, source=1)
     forms = (Form(torch.Tensor, torch.float32, transform.rgb_range / 255),) * (count * sources)
-    layout = _Triple(None, sources, levels is not None, multiple is not None)
-    return Program(views[:sources], forms, layout)
+    packaging = _Triple(None, sources, levels is not None, multiple is not None)
+    return Program(views[:sources], forms, packaging)
 
 
 def _lacking(length: Number, multiple: int) -> Number:

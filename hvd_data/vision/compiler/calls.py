@@ -28,7 +28,7 @@ class Unread:
     load: Callable[[], Sequence[Any]]
 
 
-class Caller:
+class ProgramRunner:
     """One thread's. Threads that share a `lock` never get the same draws."""
 
     def __init__(self, lock: AbstractContextManager[Any] | None = None) -> None:

@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from hvd_data.native.ops import Op
 from hvd_data.native.program import PILLOW, Form
-from hvd_data.vision.compiler.conversions import Ramp, is_conversion
+from hvd_data.vision.compiler.conversions import ByteTable, is_conversion
 from hvd_data.vision.compiler.erasing import erasure, is_erasing
 from hvd_data.vision.compiler.obstacles import Unrecognised, UnrecognisedPart, name_of, need
 from hvd_data.vision.compiler.steps import full_name, is_plain
@@ -24,7 +24,7 @@ _PRESETS = "torchvision.transforms._presets"
 class Chain:
     """The core runs `head`. `tail` is the rest, which `obstacle` begins."""
 
-    ramp: Ramp
+    table: ByteTable
     head: tuple[Any, ...] = ()
     tail: tuple[Any, ...] = ()
     obstacle: str | None = None
@@ -37,14 +37,14 @@ class Chain:
 def recognise_chain(
     steps: Sequence[Any], form: Form = PILLOW, mask: Form | None = None, *, on_pairs: bool = False
 ) -> Chain:
-    chain = Chain(Ramp.of(form, mask))
+    chain = Chain(ByteTable.of(form, mask))
     for place, step in enumerate(steps):
         try:
             if on_pairs:
-                is_plain_tensor = chain.ramp.form.kind is torch.Tensor
+                is_plain_tensor = chain.table.form.kind is torch.Tensor
                 need(not is_plain_tensor, "plain tensors, of which it changes one")
             longer = chain
-            for part in _parts(step, chain.ramp.form):
+            for part in _parts(step, chain.table.form):
                 longer = _extended(longer, part)
         except Unrecognised as reason:
             detail = f" with {reason}" if reason.args else ""
@@ -56,25 +56,27 @@ def recognise_chain(
 
 
 def _extended(chain: Chain, step: Any) -> Chain:
-    ramp = chain.ramp
+    table = chain.table
     if is_conversion(step):
-        return replace(chain, ramp=ramp.converted(step))
-    need(ramp.mask is None or ramp.mask.kind is tv_tensors.Mask, "a mask that is a plain tensor")
+        return replace(chain, table=table.converted(step))
+    need(table.mask is None or table.mask.kind is tv_tensors.Mask, "a mask that is a plain tensor")
     if is_erasing(step) and is_plain(step):
         try:
-            found = erasure(step, ramp.used)
+            found = erasure(step, table.used)
         except (AttributeError, TypeError, ValueError) as error:
             raise Unrecognised(f"these arguments ({error})") from error
-        ramp = ramp.with_patch(found.colour)
-        return replace(chain, ramp=ramp, ops=(*chain.ops, found.op), has_erased=True)
-    subject = Subject(ramp.form)
+        table = table.with_patch(found.colour)
+        return replace(chain, table=table, ops=(*chain.ops, found.op), has_erased=True)
+    subject = Subject(table.form)
     makes_grey = type(step) in (v1.Grayscale, v2.Grayscale) and step.num_output_channels == 1
     if makes_grey and is_plain(step):
-        step, ramp = v2.Grayscale(ramp.form.channels), ramp.in_one_channel()
+        step, table = v2.Grayscale(table.form.channels), table.in_one_channel()
     ops = translate(step, subject)
     need(not chain.has_erased, "erasing before it; move that to the end")
-    mask_ops = [] if ramp.mask is None else translate(step, subject._replace(is_mask=True))
-    return replace(chain, ramp=ramp, ops=(*chain.ops, *ops), mask_ops=(*chain.mask_ops, *mask_ops))
+    mask_ops = [] if table.mask is None else translate(step, subject._replace(is_mask=True))
+    return replace(
+        chain, table=table, ops=(*chain.ops, *ops), mask_ops=(*chain.mask_ops, *mask_ops)
+    )
 
 
 def _parts(step: Any, form: Form) -> list[Any]:

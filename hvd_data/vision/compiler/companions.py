@@ -33,7 +33,7 @@ _PLAIN = (torch.Tensor, str, int, float, np.generic, type(None))
 
 
 @dataclass(frozen=True)
-class Party:
+class CallArguments:
     """A call's arguments: one image among `leaves`, and what goes with it."""
 
     arguments: tuple[Any, ...]
@@ -41,7 +41,7 @@ class Party:
     image_at: int
 
     @classmethod
-    def of(cls, arguments: tuple[Any, ...]) -> "Party | None":
+    def of(cls, arguments: tuple[Any, ...]) -> "CallArguments | None":
         """None where torchvision might take another of them for an image too."""
         leaves = list(_leaves(arguments))
         first = next((n for n, leaf in enumerate(leaves) if _may_be_image(leaf)), None)

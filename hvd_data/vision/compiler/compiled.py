@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from hvd_data.native import core
-from hvd_data.vision.compiler.calls import Caller
+from hvd_data.vision.compiler.calls import ProgramRunner
 from hvd_data.vision.compiler.encoded import ENCODED, Opener, check_upright
 from hvd_data.vision.compiler.obstacles import Unrecognised
 from hvd_data.vision.compiler.pipelines import Obstacle, recognise
 from hvd_data.vision.compiler.self_check import SelfChecks
-from hvd_data.vision.compiler.snapshot import Snapshot
+from hvd_data.vision.compiler.settings import TransformSettings
 from hvd_data.vision.compiler.stages import Stages, described
 from hvd_data.vision.compiler.steps import Wrapper
 
@@ -80,13 +80,13 @@ class Compiled(Wrapper):
         runtime = self._runtime.in_this_process()
         own = runtime.threads
         basis = self.transform, torch.get_default_dtype()
-        if not hasattr(own, "snapshot") or own.basis != basis or not own.snapshot.is_current():
+        if not hasattr(own, "settings") or own.basis != basis or not own.settings.is_current():
             if self._strict and (obstacle := self._obstacle()) is not None:
                 raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
             own.stages, own.opener = None, Opener(self._exif)
             if core.problem() is None:
-                own.stages = Stages(self.transform, Caller(runtime.lock), runtime.checks)
-            own.basis, own.snapshot = basis, Snapshot(self.transform)
+                own.stages = Stages(self.transform, ProgramRunner(runtime.lock), runtime.checks)
+            own.basis, own.settings = basis, TransformSettings(self.transform)
         stages: Stages | None = own.stages
         return stages
 

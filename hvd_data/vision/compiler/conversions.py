@@ -38,7 +38,7 @@ def is_conversion(step: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Ramp:
+class ByteTable:
     """A one-row image of every byte, as the conversions so far have left it, and a mask's form."""
 
     image: Any
@@ -48,7 +48,7 @@ class Ramp:
     has_noise: bool = False
 
     @classmethod
-    def of(cls, form: Form, mask: Form | None) -> "Ramp":
+    def of(cls, form: Form, mask: Form | None) -> "ByteTable":
         values = (np.arange(_ENTRIES) % _BYTES).astype(np.uint8)
         return cls(
             form.of(torch.from_numpy(values.repeat(3).reshape(1, -1, 3)).permute(2, 0, 1)),
@@ -56,7 +56,7 @@ class Ramp:
             mask,
         )
 
-    def converted(self, step: Any) -> "Ramp":
+    def converted(self, step: Any) -> "ByteTable":
         image, mask = self._copy(), self.mask
         try:
             if mask is None:
@@ -73,8 +73,8 @@ class Ramp:
         if isinstance(image, Image.Image):
             return replace(self, mask=mask)
         need(type(image) in (torch.Tensor, tv_tensors.Image), f"a {type(image).__name__}")
-        is_ramp = image.shape == (self.form.channels, 1, _ENTRIES) and image.is_cpu
-        need(is_ramp, "other than one value a channel")
+        is_table = image.shape == (self.form.channels, 1, _ENTRIES) and image.is_cpu
+        need(is_table, "other than one value a channel")
         need(not image.requires_grad, "a gradient")
         need(image.dtype in _FLOATS or image.dtype == self.form.dtype, str(image.dtype))
         need(image.dtype == torch.float32 or not self.has_noise, f"noise as {image.dtype}")
@@ -83,12 +83,12 @@ class Ramp:
         form = Form(type(image), image.dtype, grey_level, self.form.channels)
         return replace(self, image=image, form=form, mask=mask)
 
-    def in_one_channel(self) -> "Ramp":
+    def in_one_channel(self) -> "ByteTable":
         is_pillow = isinstance(self.image, Image.Image)
         image = self.image.convert("L") if is_pillow else self.form.of(self.image[:1])
         return replace(self, image=image, form=self.form._replace(channels=1))
 
-    def with_patch(self, colour: list[float] | None) -> "Ramp":
+    def with_patch(self, colour: list[float] | None) -> "ByteTable":
         """Later conversions apply to an erased patch too. Noise is tried as a 0 and a 1."""
         need(isinstance(self.image, torch.Tensor), "a Pillow image")
         need(colour is not None or self.form.dtype == torch.float32, f"noise as {self.form.dtype}")

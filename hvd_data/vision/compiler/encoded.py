@@ -11,7 +11,7 @@ import numpy as np
 from hvd_data.native.inputs import FIRST, InFiles, InMemory, Inputs, Located
 from hvd_data.storage.source import open_file
 from hvd_data.vision.compiler.calls import Unread
-from hvd_data.vision.compiler.companions import Party
+from hvd_data.vision.compiler.companions import CallArguments
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit, read_as_pillow
 from hvd_data.vision.decoding.pictures import identify, orientation_of, stored_size
 
@@ -82,8 +82,8 @@ def check_upright(encoded: Any, companions: tuple[Any, ...]) -> None:
         with open_file(os.fsdecode(encoded)) if is_path else io.BytesIO(encoded) as file:
             image = identify(file)
             (width, height), is_on_its_side = stored_size(image), orientation_of(image) >= 5
-        party = Party.of((image, *companions))
-        if is_on_its_side and party is not None and not party.fits((width, height)):
+        call = CallArguments.of((image, *companions))
+        if is_on_its_side and call is not None and not call.fits((width, height)):
             raise ValueError(
                 f"exif=True turns {encoded if is_path else 'the picture'} to {height} x {width}, "
                 "which its mask or boxes do not fit. If they were drawn on the picture as it is "

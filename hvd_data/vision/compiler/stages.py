@@ -1,7 +1,7 @@
 """Any transform, as native stretches with Python's steps between them."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,11 +11,10 @@ from hvd_data.native import core
 from hvd_data.native.inputs import decoded
 from hvd_data.native.ops import Op, parts_of
 from hvd_data.native.program import PILLOW, Form, form_of
-from hvd_data.vision.compiler.calls import Caller, Unread
-from hvd_data.vision.compiler.chains import recognise_chain
-from hvd_data.vision.compiler.companions import Party, steps_with_companions
+from hvd_data.vision.compiler.calls import ProgramRunner, Unread
+from hvd_data.vision.compiler.companions import CallArguments
 from hvd_data.vision.compiler.obstacles import Unrecognised, name_of
-from hvd_data.vision.compiler.pipelines import Pipeline, chain_pipeline, views_pipeline
+from hvd_data.vision.compiler.pipelines import Stretch, recognise_stretch
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.steps import flattened, is_plain, is_v2, unwrapped
 from hvd_data.vision.transforms.multi_view import MultiView
@@ -24,34 +23,27 @@ from hvd_data.vision.transforms.multi_view import MultiView
 _CHEAP = {"let", "choose", "crop_area", "center_crop", "random_crop", "pad", "mirror"}
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    pipeline: Pipeline
-    length: int
-    for_companions: Sequence[Any] = ()
-
-    @property
-    def is_worth_a_copy(self) -> bool:
-        program = self.pipeline.program
-        codes = {part.code for part in parts_of(program.views) if isinstance(part, Op)}
-        return not codes <= _CHEAP or any(form.dtype.is_floating_point for form in program.forms)
+def _is_worth_a_copy(stretch: Stretch) -> bool:
+    program = stretch.pipeline.program
+    codes = {part.code for part in parts_of(program.views) if isinstance(part, Op)}
+    return not codes <= _CHEAP or any(form.dtype.is_floating_point for form in program.forms)
 
 
 class Stages:
     """One thread's. What a Python step hands on is not known beforehand, so a stretch is
     recognised when an input of its form first arrives."""
 
-    def __init__(self, transform: Any, caller: Caller, checks: SelfChecks) -> None:
-        self._transform, self._caller, self._checks = transform, caller, checks
+    def __init__(self, transform: Any, runner: ProgramRunner, checks: SelfChecks) -> None:
+        self._transform, self._runner, self._checks = transform, runner, checks
         self._steps = list(flattened(transform))
         self._takes_several = is_v2(unwrapped(transform))
-        self._stretches: dict[tuple[Any, ...], _Stretch | None] = {}
+        self._stretches: dict[tuple[Any, ...], Stretch | None] = {}
         self._views = {
-            place: [Stages(one, caller, checks) for one in step.transforms]
+            place: [Stages(one, runner, checks) for one in step.transforms]
             for place, step in enumerate(self._steps)
             if type(step) is MultiView and is_plain(step)
         }
-        self._decoding = chain_pipeline(recognise_chain([])).program
+        self._decoding = recognise_stretch([]).pipeline.program
 
     def __call__(self, *arguments: Any) -> Any:
         """The first may be `Unread`."""
@@ -88,7 +80,7 @@ class Stages:
         """Views that begin natively all read the core's pixels, with no Pillow image between."""
         rendering = None
         if isinstance(image, Unread) and all(one._stretch(0, PILLOW, False, True) for one in views):
-            rendering = self._caller.run(self._decoding, image)
+            rendering = self._runner.run(self._decoding, image)
         if rendering is None:
             (shared,) = self._read((image,))
         else:
@@ -99,20 +91,20 @@ class Stages:
         self, place: int, arguments: tuple[Any, ...]
     ) -> tuple[int, tuple[Any, ...]] | None:
         """The place after the stretch that starts here, and what it makes of the arguments."""
-        party = None
+        call = None
         image: Any = arguments[0] if arguments else None
         if len(arguments) != 1 or type(image) in (list, tuple, dict):
-            if (party := Party.of(arguments)) is None:
+            if (call := CallArguments.of(arguments)) is None:
                 return None
-            image = party.image
+            image = call.image
         is_unread = isinstance(image, Unread)
         form = PILLOW if is_unread else form_of(image)
-        stretch = form and self._stretch(place, form, party is not None, is_unread)
+        stretch = form and self._stretch(place, form, call is not None, is_unread)
         if not stretch:
             return None
         program = stretch.pipeline.program
-        before = None if party is None else torch.default_generator.get_state()
-        rendering = self._caller.run(
+        before = None if call is None else torch.default_generator.get_state()
+        rendering = self._runner.run(
             program, image if isinstance(image, Unread) else _as_unread(image)
         )
         if rendering is None:
@@ -120,51 +112,36 @@ class Stages:
         result = program.result(rendering.outputs)
         if isinstance(result, Image.Image) and isinstance(image, Image.Image):
             result.info = image.info.copy()
-        if party is None or before is None:
+        if call is None or before is None:
             return place + stretch.length, (result,)
         after = torch.default_generator.get_state()
         torch.default_generator.set_state(before)
-        if not party.fits(rendering.source):
+        if not call.fits(rendering.source):
             return None
-        arguments = party.after(result, stretch.for_companions)
+        arguments = call.after(result, stretch.for_companions)
         torch.default_generator.set_state(after)
         return place + stretch.length, arguments
 
     def _stretch(
         self, place: int, form: Form, with_companions: bool, is_unread: bool
-    ) -> _Stretch | None:
+    ) -> Stretch | None:
         case = place, form.kind, form.dtype, form.channels, with_companions, is_unread
         if case not in self._stretches:
-            found = self._recognise(place, form, with_companions)
-            self._stretches[case] = (
-                found if found and (is_unread or found.is_worth_a_copy) else None
-            )
+            self._stretches[case] = None
+            if form.dtype == torch.uint8 and form.channels == 3:
+                steps = self._steps[place:]
+                found = recognise_stretch(steps, (form,), with_companions=with_companions)
+                if found.length and (is_unread or _is_worth_a_copy(found)):
+                    with contextlib.suppress(Unrecognised):
+                        self._checks.shapes_of(found.pipeline)
+                        self._stretches[case] = found
         return self._stretches[case]
-
-    def _recognise(self, place: int, form: Form, with_companions: bool) -> _Stretch | None:
-        if form.dtype != torch.uint8 or form.channels != 3:
-            return None
-        steps = self._steps[place:]
-        for_companions: list[Any] = []
-        try:
-            if with_companions:
-                steps, for_companions = steps_with_companions(steps, form)
-            if place in self._views and steps and form == PILLOW:
-                stretch = _Stretch(views_pipeline(steps[0]), 1)
-            elif (chain := recognise_chain(steps, form)).head:
-                stretch = _Stretch(chain_pipeline(chain, form), len(chain.head), for_companions)
-            else:
-                return None
-            self._checks.shapes_of(stretch.pipeline)
-        except Unrecognised:
-            return None
-        return stretch
 
     def _read(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """With a Pillow image in place of an `Unread`. The core decodes faster than Pillow."""
         if not arguments or not isinstance(unread := arguments[0], Unread):
             return arguments
-        rendering = self._caller.run(self._decoding, unread)
+        rendering = self._runner.run(self._decoding, unread)
         image = unread.load()[0] if rendering is None else self._decoding.result(rendering.outputs)
         return image, *arguments[1:]
 

@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from hypothesis import reject
 from PIL import Image
 from torchvision import transforms as v1
 
@@ -45,41 +46,39 @@ def worst_difference(pipeline, images, seed):
     return max(difference(one, other) / (form.grey_level or 1e-9) for one, other, form in triples)
 
 
-def is_refused_or_emptied(pipeline, images, seed):
-    """A crop of a tiny image may be empty, and Pillow resizes that to a black one."""
+def may_be_declined(pipeline, images, seed):
+    """Whether the library refuses the sample, or does something that the core leaves to it.
+
+    Those are resizing an empty crop, and mirroring a margin that is wider than the image.
+    """
     seed_all(seed)
-    with mock.patch.object(
-        Image.Image, "resize", side_effect=Image.Image.resize, autospec=True
-    ) as resize:
+    spy = mock.patch.object(Image.Image, "resize", side_effect=Image.Image.resize, autospec=True)
+    with spy as resize, mock.patch.object(np, "pad", side_effect=np.pad) as pad:
         try:
             pipeline.original(*images)
         except (ValueError, RuntimeError):
             return True
-    return any(0 in call.args[0].size for call in resize.call_args_list)
+    is_emptied = any(0 in call.args[0].size for call in resize.call_args_list)
+    return is_emptied or any(is_too_wide(*call.args, **call.kwargs) for call in pad.call_args_list)
+
+
+def is_too_wide(array, pad_width, mode):
+    pairs = zip(pad_width, array.shape, strict=True)
+    return mode != "edge" and any(max(margins) >= length for margins, length in pairs)
 
 
 def check(steps, size, seed, limit):
-    """A sample may be declined for an error of the library's, or by chance, but not always."""
-    pipeline, images = recognise(v1.Compose(steps)), [picture(*size, seed)]
-    # Pillow mirrors a margin wider than the image again and again, which the core leaves to it.
-    mirrors = has_mirror(steps)
-    for attempt in range(4):
+    """Passes only by comparing a sample. After a declined one it tries a larger picture."""
+    pipeline, unexplained = recognise(v1.Compose(steps)), 0
+    for attempt, growth in enumerate((0, 9, 30, 90)):
         own_seed = (seed + attempt) % 2**32
+        images = [picture(size[0] + growth, size[1] + growth, seed)]
         if (found := worst_difference(pipeline, images, own_seed)) is not None:
             assert found <= limit
             return
-        if mirrors or is_refused_or_emptied(pipeline, images, own_seed):
-            return
-        images = [picture(size[0] + 9, size[1] + 9)]
-    raise AssertionError("the core declines every sample")
-
-
-def has_mirror(steps):
-    return any(
-        getattr(step, "padding_mode", "") in ("reflect", "symmetric")
-        or has_mirror(getattr(step, "transforms", ()))
-        for step in steps
-    )
+        unexplained += not may_be_declined(pipeline, images, own_seed)
+    assert unexplained <= 1, "the core declines samples that it should do"  # one may be a tie
+    reject()  # no picture suits these steps, so Hypothesis does not count them
 
 
 def check_many(transform, limits, count=40, size=(83, 61), may_decline=0):

@@ -6,7 +6,7 @@ from hvd_data.libraries import TRUSTED_LIBRARIES
 from hvd_data.vision.compiler.steps import Wrapper
 
 
-class Snapshot:
+class TransformSettings:
     """Of the libraries' objects within a transform. The user's own steps always run as they are."""
 
     def __init__(self, transform: Any) -> None:

@@ -1,11 +1,18 @@
-"""Noticing pictures that are far larger than what the transform makes of them."""
+"""`Loader.explain()`: which path a loader takes, and what would make it faster."""
 
 import contextlib
 from typing import Any
 
 from hvd_data.datasets.composition import ingredients_of, innermost_datasets
 from hvd_data.datasets.files import EncodedImages
+from hvd_data.native import core
+from hvd_data.pipeline.native_reading import staged_datasets
+from hvd_data.pipeline.recognition import SWITCHED_OFF, Hindrance, recognise_dataset
 from hvd_data.runtime.deadline import Deadline, TimedOut
+from hvd_data.vision.compiler.calls import ProgramRunner
+from hvd_data.vision.compiler.pipelines import recognise
+from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.stages import Stages, described
 from hvd_data.vision.compiler.steps import flattened
 from hvd_data.vision.decoding.pictures import identify, reduction_for
 
@@ -13,7 +20,37 @@ _PICTURES_TRIED = 3
 _PATIENCE = 2  # seconds
 
 
-def advice_on_size(dataset: Any) -> str:
+def explain(dataset: Any, hindrance: Hindrance | None, workers: int, checks: SelfChecks) -> str:
+    """`workers` counts threads where there is no hindrance."""
+    plan = [] if hindrance is SWITCHED_OFF else _plan(dataset, checks)
+    if hindrance is None:
+        sentences = [f"Fast path, with {_count(workers, 'thread')}.", described(plan)]
+    else:
+        has_head = any(is_native for is_native, _ in plan)
+        path = "General path with a native head" if has_head else "General path"
+        start = f"{path}, with {_count(workers, 'worker')}: {hindrance.reason}."
+        sentences = [start, described(plan) if has_head else "", hindrance.cure]
+    return " ".join(filter(None, [*sentences, _advice_on_size(dataset)]))
+
+
+def _plan(dataset: Any, checks: SelfChecks) -> list[tuple[bool, str]]:
+    if core.problem() is not None:
+        return []
+    whole, plan = recognise_dataset(dataset, checks).datasets, []
+    for one in {id(one.program): one.ingredients for one in whole.values()}.values():
+        names = recognise(one.transform, len(one.sources), one.mask_dtype).names
+        plan += [(True, name) for name in names]
+    staged = {id(one.transform): one for key, one in staged_datasets(dataset) if key not in whole}
+    for one in staged.values():
+        plan += Stages(one.transform, ProgramRunner(), checks).plan(one.mask_dtype is not None)
+    return plan
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _advice_on_size(dataset: Any) -> str:
     """From a few headers of its first part. Empty if `reduce_to` would not help."""
     ingredients = ingredients_of(next(iter(innermost_datasets(dataset)), None))
     if isinstance(ingredients, str):

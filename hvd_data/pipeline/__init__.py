@@ -1,0 +1,1 @@
+"""From a plan to batches: fetching, executing, collating and finishing."""
