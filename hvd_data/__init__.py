@@ -38,7 +38,7 @@ __all__ = [
 # Names load on first use, so that the command line does not wait for torch.
 _HOMES = {
     "datasets": ("ImageFolder", "ImageList", "ImageShards", "ImageTable", "PairedFolder"),
-    "datasets.splitting": ("split",),
+    "datasets.composed.split": ("split",),
     "loader": ("Loader",),
     "recipes": ("Data", "get_loader"),
     "samplers": (
@@ -54,7 +54,7 @@ _HOMES = {
 if _TYPE_CHECKING:
     from hvd_data import recipes, transforms
     from hvd_data.datasets import ImageFolder, ImageList, ImageShards, ImageTable, PairedFolder
-    from hvd_data.datasets.splitting import split
+    from hvd_data.datasets.composed.split import split
     from hvd_data.loader import Loader
     from hvd_data.recipes import Data, get_loader
     from hvd_data.samplers import (

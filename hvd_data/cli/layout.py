@@ -60,7 +60,7 @@ class Split:
         }[self.kind]
 
     def pairs(self) -> "tuple[PackedStrings, PackedStrings]":
-        from hvd_data.datasets.pairing import find_pairs
+        from hvd_data.datasets.folders.pairing import find_pairs
 
         # Pascal VOC has masks for only some of its images.
         is_voc = self.kind == "masks" and self.pair[0] == "JPEGImages"
@@ -160,7 +160,7 @@ def find_splits(arguments: argparse.Namespace) -> list[Split]:
 
 
 def _splits_in(root: "Root", pair: Folders | None) -> list[Split]:
-    from hvd_data.datasets.splits import are_splits, role_of
+    from hvd_data.datasets.split_names import are_splits, role_of
 
     # Archives often wrap their content in a folder or two.
     inner = root

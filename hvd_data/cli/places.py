@@ -9,7 +9,7 @@ from hvd_data.cli.command import CommandError
 from hvd_data.cli.layout import ROLES, storage_keywords
 from hvd_data.datasets.roots import Root, open_root
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.splits import role_of
+from hvd_data.datasets.split_names import role_of
 from hvd_data.storage.addresses import absolute, normalised, path_of, scheme_of, shown
 from hvd_data.storage.errors import MissingFile
 from hvd_data.storage.indexing import read_index

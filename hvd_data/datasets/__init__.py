@@ -7,19 +7,19 @@ __all__ = ["ImageFolder", "ImageList", "ImageShards", "ImageTable", "PairedFolde
 
 # The datasets load on first use: the scanner and the table reader need no torch.
 _HOMES = {
-    "ImageFolder": "folder",
-    "ImageList": "image_list",
+    "ImageFolder": "folders.image_folder",
+    "ImageList": "lists.image_list",
     "ImageShards": "shards",
-    "ImageTable": "table",
-    "PairedFolder": "paired",
+    "ImageTable": "tables.image_table",
+    "PairedFolder": "folders.paired_folder",
 }
 
 if _TYPE_CHECKING:
-    from hvd_data.datasets.folder import ImageFolder
-    from hvd_data.datasets.image_list import ImageList
-    from hvd_data.datasets.paired import PairedFolder
+    from hvd_data.datasets.folders.image_folder import ImageFolder
+    from hvd_data.datasets.folders.paired_folder import PairedFolder
+    from hvd_data.datasets.lists.image_list import ImageList
     from hvd_data.datasets.shards import ImageShards
-    from hvd_data.datasets.table import ImageTable
+    from hvd_data.datasets.tables.image_table import ImageTable
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,16 +7,18 @@ its own way.
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.arguments import checked_index
-from hvd_data.datasets.hooks import warn_of_unused
+from hvd_data.datasets.encoded import EncodedImages
+from hvd_data.datasets.folders.hooks import warn_of_unused
 from hvd_data.datasets.ingredients import Images, Ingredients, OwnDataset, OwnImages
 from hvd_data.datasets.messages import CHANGING_SAMPLES
+from hvd_data.datasets.pickling import Plain
 from hvd_data.order.keys import Indices
 from hvd_data.vision.decoding.pictures import ImageError
 
@@ -29,12 +31,19 @@ _READ_ONLY = {
 
 
 class ImageDataset(OwnDataset):
+    _PRIVATE: ClassVar[tuple[str, ...]] = ("files",)
     _has_target_transform = False
 
     def __init__(self, files: OwnImages, transform: Transform | None) -> None:
         self.files = files
         self.transform = checked_transform("transform", transform)
         self.fingerprint = files.digest()
+
+    def _plain_state(self) -> Plain:
+        return {"images": self.files.plain()}
+
+    def _take_plain_state(self, state: Plain) -> None:
+        self.files = EncodedImages.restored(state["images"])
 
     def __setattr__(self, name: str, value: object) -> None:
         # Scripts written for torchvision assign these, and must not go on as if it had worked.
@@ -74,6 +83,8 @@ class ImageDataset(OwnDataset):
 class PairDataset(OwnDataset):
     """`targets` is None where the inputs stand alone; the transform then gets None for one."""
 
+    _PRIVATE = ("inputs", "targets")
+
     def __init__(
         self, inputs: OwnImages, targets: OwnImages | None, transform: Transform | None
     ) -> None:
@@ -81,6 +92,13 @@ class PairDataset(OwnDataset):
         self.targets = targets
         self.transform = checked_transform("transform", transform)
         self.fingerprint = inputs.digest()
+
+    def _plain_state(self) -> Plain:
+        return {"inputs": self.inputs.plain(), "targets": self.targets and self.targets.plain()}
+
+    def _take_plain_state(self, state: Plain) -> None:
+        self.inputs = EncodedImages.restored(state["inputs"])
+        self.targets = state["targets"] and EncodedImages.restored(state["targets"])
 
     def __setattr__(self, name: str, value: object) -> None:
         warn_of_unused(self, name, value)

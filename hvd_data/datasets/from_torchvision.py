@@ -12,8 +12,8 @@ import torchvision
 from torch.utils.data import default_collate
 from torchvision.datasets import CIFAR10, DatasetFolder, folder
 
-from hvd_data.datasets.arrays import ArrayImages
 from hvd_data.datasets.ingredients import Images, Ingredients
+from hvd_data.datasets.lists.arrays import ArrayImages
 from hvd_data.libraries import is_unpatched
 from hvd_data.native.inputs import InFiles, Inputs
 from hvd_data.order.keys import Indices

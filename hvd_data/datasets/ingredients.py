@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import torch
 from torch.utils.data import Dataset, default_collate
 
+from hvd_data.datasets.pickling import Picklable, Plain
 from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
 
@@ -31,6 +32,9 @@ class OwnImages(Images, Protocol):
 
     def digest(self) -> str:
         """The dataset's fingerprint."""
+
+    def plain(self) -> Plain:
+        """For pickles."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Ingredients(ABC):
         return (*self.leading(transformed), *self.fields(index))
 
 
-class OwnDataset(Dataset[Any], ABC):
+class OwnDataset(Picklable, Dataset[Any], ABC):
     """A dataset of this package."""
 
     fingerprint: str | None

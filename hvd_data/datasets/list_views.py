@@ -49,6 +49,9 @@ class ListView(Sequence[T]):
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise TypeError(f"this list is read-only; {CHANGING_SAMPLES}")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)  # how the items are made is private
+
     def copy(self) -> list[T]:
         return list(self)
 
@@ -63,6 +66,9 @@ class IntegerView(ListView[int]):
     def __init__(self, values: NDArray[np.int64]) -> None:
         super().__init__(len(values), values.item)
         self._values = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IntegerView, (self._values,)  # stored pickles name this class
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._values, dtype=dtype)

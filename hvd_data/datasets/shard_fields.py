@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.splits import role_of
+from hvd_data.datasets.split_names import role_of
 from hvd_data.storage.formats.webdataset import decoded
-from hvd_data.storage.parts import Part
 from hvd_data.storage.shards import ShardTable
+from hvd_data.storage.source import PartSource
 
 _CLASS_NAMES = ("cls", "label", "labels")
 
@@ -39,15 +39,19 @@ class Numbers:
 class Stored:
     """A field that is read with the image. A tar's member has a `suffix`, and is decoded by it."""
 
-    part: Part
+    source: PartSource
+    columns: list[str]
     suffix: str | None
 
+    def __deepcopy__(self, memo: object) -> "Stored":
+        return self
+
     def value(self, index: int) -> Any:
-        value = self.part.value(index)
+        value = self.source.part.value(index)
         try:
             return value if self.suffix is None else decoded(self.suffix, value)
         except (ValueError, RecursionError) as error:
-            raise OSError(f"cannot read {self.part.name(index)}: {error}") from error
+            raise OSError(f"cannot read {self.source.name(index)}: {error}") from error
 
 
 def image_columns(table: ShardTable, image: str | None) -> list[str]:
@@ -90,7 +94,7 @@ def open_field(table: ShardTable, name: str) -> Numbers | Stored:
                 f"{table.sample_name([name], gap)} is missing, or is no whole number. Repair the "
                 "shard, or leave the class out with fields=[]"
             )
-    return Stored(table.part(name), None if table.is_parquet else name)
+    return Stored(PartSource(table.part(name), table), [name], None if table.is_parquet else name)
 
 
 def warn_of_mixed_splits(table: ShardTable) -> None:

@@ -1,6 +1,8 @@
 """Images in WebDataset's tars or Hugging Face's Parquet files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
-from hvd_data.datasets.files import EncodedImages, cache_for
+from hvd_data.datasets.encoded import EncodedImages
+from hvd_data.datasets.options import Options, checked_options
+from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shard_fields import (
     Numbers,
@@ -18,8 +22,11 @@ from hvd_data.datasets.shard_fields import (
     open_field,
     warn_of_mixed_splits,
 )
+from hvd_data.datasets.sources import LatePart
 from hvd_data.storage.addresses import Address
-from hvd_data.storage.shards import open_shards
+from hvd_data.storage.errors import StorageError
+from hvd_data.storage.parts import Part
+from hvd_data.storage.shards import ShardTable, open_shards
 from hvd_data.storage.source import PartSource
 
 
@@ -32,14 +39,11 @@ class ImageShards(ImageDataset):
         target_transform: Gets the first field.
         image: The member or column with the image, where there are several.
         fields: The members or columns that follow it. By default the class, where there is one.
-        exif: Whether to turn photographs upright.
-        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
-        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
-        storage_options: For the client of the store that the data is in.
-        index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
-        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
+        options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
+    files: EncodedImages
+    _PRIVATE = ("files", "_fields", "_shards", "_image_columns")
     _has_target_transform = True
 
     def __init__(
@@ -50,22 +54,18 @@ class ImageShards(ImageDataset):
         *,
         image: str | None = None,
         fields: str | Iterable[str] | None = None,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        index: Address | None = None,
-        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> None:
         self.target_transform = checked_transform("target_transform", target_transform)
         checked_transform("transform", transform)  # before any indexing
-        table = open_shards(files, IMAGES.by_name, storage_options, index, disk_cache)
+        reading = checked_options(self, options)
+        table = _open(files, reading)
         if not len(table):
             raise ValueError(f"{table.name} holds no samples; check the shards")
         warn_of_mixed_splits(table)
-        part, names = table.part(*image_columns(table, image)), field_columns(table, fields)
+        self._shards = table.files.addresses
+        self._image_columns, names = image_columns(table, image), field_columns(table, fields)
         self._fields = [open_field(table, name) for name in names]
-        self.field_parts = [field.part for field in self._fields if isinstance(field, Stored)]
         if target_transform is not None and not names:
             raise ValueError(
                 f"target_transform gets the first field, and {table.name} has no class; name a "
@@ -74,10 +74,49 @@ class ImageShards(ImageDataset):
         if names and (classes := table.classes(names[0])) is not None:
             self.classes = classes
             self.class_to_idx = {name: number for number, name in enumerate(classes)}
-        images = EncodedImages(
-            PartSource(part, table), table.name, exif, cache_for(table.name, cache), reduce_to
-        )
-        super().__init__(images, transform)
+        source = PartSource(table.part(*self._image_columns), table)
+        super().__init__(EncodedImages(source, table.name, reading), transform)
+
+    def _plain_state(self) -> Plain:
+        def stored(source: Any, columns: list[str]) -> Plain:
+            token = source.token if isinstance(source, LatePart) else source.part.token
+            return {"columns": columns, "token": token}
+
+        return {
+            "name": self.files.root,
+            "options": vars(self.files.options),
+            "shards": self._shards,
+            "length": len(self),
+            "digest": self.files.digest(),
+            "image": stored(self.files.source, self._image_columns),
+            "fields": [
+                {"values": field.values}
+                if isinstance(field, Numbers)
+                else {**stored(field.source, field.columns), "suffix": field.suffix}
+                for field in self._fields
+            ],
+        }
+
+    def _take_plain_state(self, state: Plain) -> None:
+        options = Options(**state["options"])
+        self._shards, self._image_columns = state["shards"], state["image"]["columns"]
+        later = _UnopenedShards(self._shards, options, state["digest"])
+
+        def source(stored: Plain) -> LatePart:
+            opens = partial(later.part, stored["columns"])
+            return LatePart(state["length"], state["digest"], stored["token"], opens)
+
+        self.files = EncodedImages(source(state["image"]), state["name"], options)
+        self._fields = [
+            Numbers(field["values"])
+            if "values" in field
+            else Stored(source(field), field["columns"], field["suffix"])
+            for field in state["fields"]
+        ]
+
+    @property
+    def field_parts(self) -> list[Part]:
+        return [field.source.part for field in self._fields if isinstance(field, Stored)]
 
     @property
     def targets(self) -> Sequence[int]:
@@ -97,3 +136,30 @@ class ImageShards(ImageDataset):
         if self.target_transform is not None or len(numbers) < len(self._fields):
             return None
         return [torch.from_numpy(values[indices].astype(np.int64)) for values in numbers]
+
+
+@dataclass
+class _UnopenedShards:
+    """Those of an unpickled dataset."""
+
+    addresses: list[str]
+    options: Options
+    digest: str
+
+    def part(self, columns: list[str]) -> Part:
+        return self._table.part(*columns)
+
+    @cached_property
+    def _table(self) -> ShardTable:
+        table = _open(self.addresses, self.options)
+        if table.digest() != self.digest:
+            raise StorageError(
+                f"{table.name} has other samples than when this dataset was pickled. Put the old "
+                "shards back, or build the dataset again"
+            )
+        return table
+
+
+def _open(files: Address | Iterable[Address], options: Options) -> ShardTable:
+    store = options.storage_options
+    return open_shards(files, IMAGES.by_name, store, options.index, options.disk_cache)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hvd_data.datasets.composition import BAD_INDEX
-from hvd_data.datasets.stored import leaf_indices, leaves, parts_of
+from hvd_data.datasets.composed.stored import leaf_indices, leaves, parts_of
+from hvd_data.datasets.composed.walk import BAD_INDEX
 from hvd_data.engines.contract import Deliveries, Delivery, Engine, Task
 from hvd_data.engines.native import NativeEngine
 from hvd_data.runtime.deadline import Deadline, TimedOut

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hvd_data.datasets.composition import BAD_INDEX, shares
+from hvd_data.datasets.composed.walk import BAD_INDEX, shares
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.engines.assembly import assemble, pinned, read_in_python
 from hvd_data.engines.contract import Delivery, ReadOptions, Task

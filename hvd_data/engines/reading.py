@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, cast
 
-from hvd_data.datasets.identity import sample_path
+from hvd_data.datasets.composed.identity import sample_path
 from hvd_data.engines.contract import Delivery, SampleError, Task
 from hvd_data.engines.diagnosis import blames_the_machine, is_out_of_memory
 from hvd_data.order.keys import generator_seeds

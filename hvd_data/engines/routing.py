@@ -5,7 +5,7 @@ import functools
 import logging
 from typing import Any
 
-from hvd_data.datasets.numbering import warn_of_differing_depths, warn_of_differing_numbers
+from hvd_data.datasets.composed.parts import warn_of_differing_depths, warn_of_differing_numbers
 from hvd_data.engines.contract import Engine, ReadOptions
 from hvd_data.engines.finishing import Finisher, fitted
 from hvd_data.engines.general import GeneralEngine

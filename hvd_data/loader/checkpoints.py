@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hvd_data.datasets.identity import files_fingerprint, fingerprint
+from hvd_data.datasets.composed.identity import files_fingerprint, fingerprint
 from hvd_data.loader.cursor import Cursor
 from hvd_data.loader.record import History
 from hvd_data.loader.settings import Settings

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from hvd_data.datasets.stored import leaf_indices
+from hvd_data.datasets.composed.stored import leaf_indices
 from hvd_data.order.blocks import BlockOrder
 from hvd_data.order.orders import Shuffled
 from hvd_data.order.plan import Plan

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hvd_data.datasets.identity import sample_path
-from hvd_data.datasets.subsets import layers
+from hvd_data.datasets.composed.identity import sample_path
+from hvd_data.datasets.composed.walk import layers
 from hvd_data.runtime.launcher import is_first_rank
 
 

@@ -15,7 +15,7 @@ from torch.utils.data import (
 )
 
 from hvd_data.arguments import whole_number
-from hvd_data.datasets.stored import block_order, prefers_blocks
+from hvd_data.datasets.composed.stored import block_order, prefers_blocks
 from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
 from hvd_data.order.plan import Plan, known_step_count
 from hvd_data.order.strided import Tail

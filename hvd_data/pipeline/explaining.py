@@ -3,8 +3,8 @@
 import contextlib
 from typing import Any
 
-from hvd_data.datasets.composition import ingredients_of, innermost_datasets
-from hvd_data.datasets.files import EncodedImages
+from hvd_data.datasets.composed.walk import ingredients_of, innermost_datasets
+from hvd_data.datasets.encoded import EncodedImages
 from hvd_data.native import core
 from hvd_data.pipeline.native_reading import staged_datasets
 from hvd_data.pipeline.recognition import SWITCHED_OFF, Hindrance, recognise_dataset

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torchvision.transforms import v2
 
-from hvd_data.datasets.composition import BAD_INDEX, ingredients_of, innermost_datasets, shares
+from hvd_data.datasets.composed.walk import BAD_INDEX, ingredients_of, innermost_datasets, shares
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
 from hvd_data.native.program import Program

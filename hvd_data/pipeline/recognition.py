@@ -6,7 +6,7 @@ from typing import Any
 from PIL import Image
 from torch.utils.data import default_collate
 
-from hvd_data.datasets.composition import ingredients_of, innermost_datasets
+from hvd_data.datasets.composed.walk import ingredients_of, innermost_datasets
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
 from hvd_data.native.program import Program, Shape

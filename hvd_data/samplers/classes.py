@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from hvd_data.datasets.labels import is_regrouped, labels_of
+from hvd_data.datasets.composed.labels import is_regrouped, labels_of
 from hvd_data.order.keys import Indices
 from hvd_data.seeding import generators_kept
 

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 from hvd_data import ImageFolder, ImageList, Loader, PairedFolder
 from hvd_data.datasets import ImageShards
-from hvd_data.datasets.files import EncodedImages
+from hvd_data.datasets.encoded import EncodedImages
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching import latency
 from hvd_data.storage.stores.local import LocalStore

@@ -18,7 +18,7 @@ from hvd_data.cli.bench.race import TURN_SECONDS, Lane, LaneError, race, worker_
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import note, progress
 from hvd_data.datasets.base import ImageDataset, PairDataset
-from hvd_data.datasets.stored import parts_of
+from hvd_data.datasets.composed.stored import parts_of
 from hvd_data.loader import Loader
 from hvd_data.runtime.resources import usable_cores
 from hvd_data.runtime.world import World

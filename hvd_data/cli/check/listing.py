@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hvd_data.cli.layout import Split, named_like_masks, storage_keywords, table_columns
+from hvd_data.datasets.folders.pairing import find_pairs
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.pairing import find_pairs
 from hvd_data.datasets.roots import Found, Root
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field

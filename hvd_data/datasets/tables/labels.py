@@ -144,7 +144,7 @@ def _read_tags(
     classes, numbers = number_labels(names, given, sheet.path)
     number_of = dict(zip(names, numbers, strict=True))
     ones = [[number_of[tag] for tag in tags] for tags in sets]
-    return paths, TagVectors(codes, ones, len(classes)), classes
+    return paths, TagVectors.of(codes, ones, len(classes)), classes
 
 
 def _read_column(

@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,22 +15,28 @@ from hvd_data.datasets.tables.numerals import is_number
 _PLURAL_NAME = re.compile(r".*(tags|labels|genres|classes|categories|attributes|ids)")
 
 
+@dataclass(eq=False)
 class TagVectors:
     """Indexes like an (n, classes) array of zeros and ones, but holds only where the ones are."""
 
+    codes: NDArray[np.int32]  # each row's set of tags
+    starts: NDArray[np.int64]  # where each set begins in `ones`
+    ones: NDArray[np.int32]
+    classes: int
+
     ndim = 2
 
-    def __init__(self, codes: NDArray[np.int32], sets: Sequence[list[int]], classes: int) -> None:
-        self._codes, self._classes = codes, classes  # each row's place in `sets`
-        self._starts = np.cumsum([0, *map(len, sets)])
-        self._ones = np.array([number for numbers in sets for number in numbers], np.int32)
+    @classmethod
+    def of(cls, codes: NDArray[np.int32], sets: Sequence[list[int]], classes: int) -> "TagVectors":
+        ones = np.array([number for numbers in sets for number in numbers], np.int32)
+        return cls(codes, np.cumsum([0, *map(len, sets)]), ones, classes)
 
     def __getitem__(self, rows: int | slice | NDArray[np.int64]) -> NDArray[np.float32]:
-        codes = np.asarray(self._codes[rows])
-        vectors = np.zeros((codes.size, self._classes), np.float32)
+        codes = np.asarray(self.codes[rows])
+        vectors = np.zeros((codes.size, self.classes), np.float32)
         for vector, code in zip(vectors, codes.ravel().tolist(), strict=True):
-            vector[self._ones[self._starts[code] : self._starts[code + 1]]] = 1
-        return vectors.reshape(*codes.shape, self._classes)
+            vector[self.ones[self.starts[code] : self.starts[code + 1]]] = 1
+        return vectors.reshape(*codes.shape, self.classes)
 
 
 def split_tags(cell: str, separator: str) -> list[str]:

@@ -4,8 +4,9 @@ import os
 from typing import Any, cast
 
 from hvd_data.datasets.base import PairDataset, Transform
-from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.pairing import find_pairs
+from hvd_data.datasets.encoded import EncodedImages, image_files
+from hvd_data.datasets.folders.pairing import find_pairs
+from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.scanning import existing_folder, list_images
 from hvd_data.storage.packed import PackedStrings
 
@@ -16,25 +17,16 @@ class DeblurDataset(PairDataset):
     """Items are `(blur, sharp or False, pad_width, index, relative path)`."""
 
     def __init__(
-        self,
-        name: str,
-        root: str,
-        mode: str,
-        transform: Transform,
-        *,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
+        self, name: str, root: str, mode: str, transform: Transform, **options: Any
     ) -> None:
-        root = existing_folder(root)
-        blurred, sharp = _find(name, root, mode)
-        pixel_cache = cache_for(root, cache)
-        inputs = ImageFiles(root, blurred, exif, pixel_cache, reduce_to)
-        targets = None if sharp is None else ImageFiles(root, sharp, exif, pixel_cache, reduce_to)
+        root, reading = existing_folder(root), checked_options(self, options)
+        place, (blurred, sharp) = reading.open(root), _find(name, root, mode)
+        inputs = image_files(root, place, blurred, reading)
+        targets = None if sharp is None else image_files(root, place, sharp, reading)
         super().__init__(inputs, targets, transform)
 
     def item(self, index: int, pair: Any) -> tuple[Any, ...]:
-        return (*pair, index, cast(ImageFiles, self.inputs).paths[index])
+        return (*pair, index, cast(EncodedImages, self.inputs).paths[index])
 
 
 def _find(name: str, root: str, mode: str) -> tuple[PackedStrings, PackedStrings | None]:

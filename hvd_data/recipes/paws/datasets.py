@@ -7,7 +7,7 @@ from typing import Any
 
 from torchvision.datasets import CIFAR10
 
-from hvd_data.datasets.folder import ImageFolder
+from hvd_data.datasets.folders.image_folder import ImageFolder
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import existing_folder, subfolders
 from hvd_data.storage.disk_cache import half_of_the_disk

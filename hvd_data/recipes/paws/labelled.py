@@ -10,9 +10,9 @@ import torch
 from torch.utils.data import Subset
 
 from hvd_data.arguments import checked_seed
-from hvd_data.datasets.identity import sample_path
-from hvd_data.datasets.labels import labels_of
-from hvd_data.datasets.subsets import resolve_subsets
+from hvd_data.datasets.composed.identity import sample_path
+from hvd_data.datasets.composed.labels import labels_of
+from hvd_data.datasets.composed.walk import resolve_subsets
 from hvd_data.order.keys import Indices, Purpose, absorb, derive
 from hvd_data.recipes.paws.subsets import read_subset
 from hvd_data.recipes.user_datasets import seeded_alike

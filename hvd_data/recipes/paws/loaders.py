@@ -6,7 +6,7 @@ from PIL import Image
 
 from hvd_data.arguments import whole_number
 from hvd_data.datasets.base import Transform
-from hvd_data.datasets.subsets import resolve_subsets
+from hvd_data.datasets.composed.walk import resolve_subsets
 from hvd_data.loader import Loader
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.order.plan import ceil_div

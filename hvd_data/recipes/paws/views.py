@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hvd_data.datasets.composition import ingredients_of, is_plain_subset
-from hvd_data.datasets.identity import fingerprint, sample_path
+from hvd_data.datasets.composed.identity import fingerprint, sample_path
+from hvd_data.datasets.composed.walk import ingredients_of, is_plain_subset, layers, resolve_subsets
 from hvd_data.datasets.ingredients import DatasetWrapper, Images, Ingredients
-from hvd_data.datasets.subsets import layers, resolve_subsets
 from hvd_data.order.keys import Indices
 from hvd_data.vision.transforms.multi_view import MultiView
 

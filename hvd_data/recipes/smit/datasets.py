@@ -12,9 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 from hvd_data.datasets.base import ImageDataset, Transform
-from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.folder import ImageFolder
+from hvd_data.datasets.encoded import image_files
+from hvd_data.datasets.folders.image_folder import ImageFolder
 from hvd_data.datasets.list_views import ListView
+from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.scanning import existing_folder, list_images
 from hvd_data.recipes.smit.attributes import (
     Attributes,
@@ -40,15 +41,9 @@ _RAFD_NAME = re.compile(
 class AttributeDataset(ImageDataset):
     """Items are `(image, float 0/1 vector, the image's path)`."""
 
-    def __init__(
-        self,
-        found: Attributes,
-        transform: Transform,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-    ) -> None:
-        files = ImageFiles(found.root, found.paths, exif, cache_for(found.root, cache), reduce_to)
+    def __init__(self, found: Attributes, transform: Transform, **options: Any) -> None:
+        reading = checked_options(self, options)
+        files = image_files(found.root, reading.open(found.root), found.paths, reading)
         super().__init__(files, transform)
         self.labels = found.values
         if found.names is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.base import Transform
 from hvd_data.datasets.scanning import existing_folder, image_folders, subfolders
-from hvd_data.datasets.splits import are_splits, is_split_name, role_of
+from hvd_data.datasets.split_names import are_splits, is_split_name, role_of
 from hvd_data.loader import Loader
 from hvd_data.recipes.smit.datasets import READERS, AttributeDataset, SmitFolder
 from hvd_data.recipes.smit.transform import smit_transform

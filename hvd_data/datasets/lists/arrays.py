@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from hvd_data.datasets.pickling import Plain
 from hvd_data.native.inputs import Decoded, Inputs
 from hvd_data.order.keys import Indices
 
@@ -22,6 +23,9 @@ class ArrayImages:
 
     def __len__(self) -> int:
         return len(self.pictures)
+
+    def plain(self) -> Plain:
+        return {"pictures": self.pictures}
 
     def path(self, index: int) -> str:
         return f"row {index}"

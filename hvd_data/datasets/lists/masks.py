@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
-from hvd_data.datasets.files import EncodedImages
+from hvd_data.datasets.encoded import EncodedImages
 from hvd_data.datasets.ingredients import OwnImages
 from hvd_data.native.inputs import Inputs, Turning
 from hvd_data.order.keys import Indices
@@ -49,6 +49,7 @@ class UnturnedImages(EncodedImages):
 class Masks(EncodedImages):
     """All have the depth of the first: bytes, or else 16 bits in a tensor of `int32`."""
 
+    COLUMN = "masks"
     dtype = torch.uint8
 
     def take_depth_of_first(self) -> None:

@@ -12,7 +12,7 @@ from torchvision.datasets.vision import StandardTransform
 
 from hvd_data.arguments import checked_seed
 from hvd_data.datasets.base import Transform, checked_transform
-from hvd_data.datasets.labels import labels_of
+from hvd_data.datasets.composed.labels import labels_of
 from hvd_data.datasets.list_views import IntegerView
 from hvd_data.order.partition import partition
 

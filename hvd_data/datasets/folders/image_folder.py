@@ -13,12 +13,14 @@ from PIL import Image
 
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
 from hvd_data.datasets.classes import class_numbers, given_classes
-from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.hooks import check_numbered_folders, own_numbering
+from hvd_data.datasets.encoded import EncodedImages, image_files
+from hvd_data.datasets.folders.hooks import check_numbered_folders, own_numbering
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.messages import some
+from hvd_data.datasets.options import checked_options
+from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import Found, Root, TreeRoot, open_root
-from hvd_data.datasets.splits import are_splits
+from hvd_data.datasets.split_names import are_splits
 from hvd_data.storage.addresses import Address
 from hvd_data.vision.decoding.pictures import read_image
 
@@ -31,19 +33,14 @@ class ImageFolder(ImageDataset):
         transform: Gets an upright 8-bit RGB Pillow image.
         target_transform: Gets the class index.
         classes: The names to number by. Give a validation set its training set's `classes`.
-        exif: Whether to turn photographs upright.
-        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
-        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
-        storage_options: For the client of the store that the data is in.
-        index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
-        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
+        options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
-    files: ImageFiles
+    files: EncodedImages
     classes: list[str]
     class_to_idx: dict[str, int]
     _has_target_transform = True
-    _is_folder = True  # for what version 0.1 pickled
+    _PRIVATE = ("files", "_targets", "_is_folder", "_indices_by_path")
 
     def __init__(
         self,
@@ -52,18 +49,13 @@ class ImageFolder(ImageDataset):
         target_transform: Transform | None = None,
         *,
         classes: Iterable[str] | None = None,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        index: Address | None = None,
-        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> None:
         self.target_transform = checked_transform("target_transform", target_transform)
         given = None if classes is None else given_classes(classes)
-        place = open_root(root, storage_options, index, disk_cache)
+        reading = checked_options(self, options)
+        place = reading.open(root)
         self.root, self._is_folder = place.name, os.path.isdir(place.name)
-        pixel_cache = cache_for(self.root, cache)
 
         own = own_numbering(self) if given is None else None
         images, counts = _scan(place, own and own[1])
@@ -76,7 +68,14 @@ class ImageFolder(ImageDataset):
             check_numbered_folders(self.class_to_idx, counts, self.root)
             numbers = [self.class_to_idx[name] for name in counts]
         self._targets = np.repeat(np.array(numbers, np.int64), list(filter(None, counts.values())))
-        super().__init__(ImageFiles(place, images, exif, pixel_cache, reduce_to), transform)
+        super().__init__(image_files(root, place, images, reading), transform)
+
+    def _plain_state(self) -> Plain:
+        return {**super()._plain_state(), "labels": self._targets, "is_folder": self._is_folder}
+
+    def _take_plain_state(self, state: Plain) -> None:
+        super()._take_plain_state(state)
+        self._targets, self._is_folder = state["labels"], state["is_folder"]
 
     def find_classes(self, directory: Address) -> tuple[list[str], dict[str, int]]:
         """The class folders and their numbers. A subclass may override it, as in torchvision."""

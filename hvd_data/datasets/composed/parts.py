@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from hvd_data.datasets.composition import ingredients_of, innermost_datasets
+from hvd_data.datasets.composed.walk import ingredients_of, innermost_datasets
 
 
 def warn_of_differing_numbers(dataset: Any) -> None:

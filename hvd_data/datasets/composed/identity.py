@@ -7,8 +7,8 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import DatasetFolder
 
+from hvd_data.datasets.composed.walk import layers, resolve_subsets
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
-from hvd_data.datasets.subsets import layers, resolve_subsets
 
 _LONGEST_RANGE_LISTED = 1 << 24
 

@@ -1,7 +1,7 @@
 """Images listed in a label file."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from hvd_data.datasets.base import ImageDataset, Transform
-from hvd_data.datasets.files import ImageFiles, cache_for
+from hvd_data.datasets.encoded import image_files
 from hvd_data.datasets.list_views import IntegerView
+from hvd_data.datasets.options import checked_options
+from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.tables.labels import read_labels
-from hvd_data.storage.addresses import Address
+from hvd_data.datasets.tables.tags import TagVectors
+from hvd_data.storage.addresses import normalised, parent_and_name
 
 
 class ImageTable(ImageDataset):
@@ -29,13 +32,10 @@ class ImageTable(ImageDataset):
         tags: What parts several labels in one cell. The label is then a 0/1 vector over `classes`.
         missing: The number that a blank cell of a label vector stands for.
         encoding: For text that is neither Unicode nor Windows-1252.
-        exif: Whether to turn photographs upright.
-        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
-        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
-        storage_options: For the client of the store that the data is in.
-        index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
-        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
+        options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
+
+    _PRIVATE = ("files", "_values")
 
     def __init__(
         self,
@@ -49,13 +49,9 @@ class ImageTable(ImageDataset):
         tags: str | None = None,
         missing: float | None = None,
         encoding: str | None = None,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        index: Address | None = None,
-        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> None:
+        reading = checked_options(self, options)
         found = read_labels(
             table,
             root,
@@ -65,9 +61,9 @@ class ImageTable(ImageDataset):
             tags=tags,
             missing=missing,
             encoding=encoding,
-            storage_options=storage_options,
-            index=index,
-            disk_cache=disk_cache,
+            storage_options=reading.storage_options,
+            index=reading.index,
+            disk_cache=reading.disk_cache,
         )
         self.root = found.place.name
         self.label_columns = found.columns
@@ -77,8 +73,18 @@ class ImageTable(ImageDataset):
         else:
             self.classes = found.classes
             self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
-        files = ImageFiles(found.place, found.paths, exif, cache_for(self.root, cache), reduce_to)
-        super().__init__(files, transform)
+        root = parent_and_name(normalised(table))[0] if root is None else root
+        super().__init__(image_files(root, found.place, found.paths, reading), transform)
+
+    def _plain_state(self) -> Plain:
+        values = self._values
+        labels = vars(values) if isinstance(values, TagVectors) else values
+        return {**super()._plain_state(), "labels": labels}
+
+    def _take_plain_state(self, state: Plain) -> None:
+        super()._take_plain_state(state)
+        labels = state["labels"]
+        self._values = TagVectors(**labels) if isinstance(labels, dict) else labels
 
     @cached_property
     def labels(self) -> NDArray[np.float32]:

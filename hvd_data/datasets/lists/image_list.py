@@ -1,7 +1,7 @@
 """Images and their targets, from columns."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,18 @@ from torchvision.transforms import v2
 
 from hvd_data.arguments import checked_index
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform, takes_two
-from hvd_data.datasets.columns import Column, by_position, check_length
-from hvd_data.datasets.files import EncodedImages, cache_for, checked_reduce_to
+from hvd_data.datasets.encoded import EncodedImages
 from hvd_data.datasets.ingredients import Images, Ingredients
 from hvd_data.datasets.list_views import IntegerView, ListView
-from hvd_data.datasets.listed_images import picture_array, source_of
-from hvd_data.datasets.masked import Masks, UnturnedImages, load_with_mask
+from hvd_data.datasets.lists.arrays import ArrayImages
+from hvd_data.datasets.lists.columns import Column, by_position, check_length
+from hvd_data.datasets.lists.listed_images import picture_array, source_of
+from hvd_data.datasets.lists.masks import Masks, UnturnedImages, load_with_mask
+from hvd_data.datasets.options import checked_options
+from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import Root, open_listed
 from hvd_data.order.keys import Indices
-from hvd_data.storage.addresses import Address, normalised, scheme_of, shown
+from hvd_data.storage.addresses import absolute, normalised, scheme_of, shown
 from hvd_data.vision.decoding.pictures import reduction_for
 
 
@@ -33,14 +36,10 @@ class ImageList(ImageDataset):
         masks: A file for each image, in the target's place. It keeps its stored numbers.
         fields: More columns.
         root: Any place that relative paths start from. The default is the working directory.
-        exif: Whether to turn photographs upright.
-        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
-        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
-        storage_options: For the client of the store that the data is in.
-        index: What `hvd-data index` wrote of the root, which then needs no listing or scan.
-        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
+        options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
+    _PRIVATE = ("files", "_masks", "_columns", "_has_targets")
     _has_target_transform = True
 
     def __init__(
@@ -53,45 +52,59 @@ class ImageList(ImageDataset):
         masks: Any = None,
         fields: Iterable[Any] = (),
         root: str | os.PathLike[str] | None = None,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        index: Address | None = None,
-        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> None:
         _check_arguments(targets, transform, target_transform, masks, fields)
+        reading = checked_options(self, options)
         images = by_position("images", images)
         if not len(images):
             raise ValueError("images is empty; check the filter or the pattern that made it")
         place = "." if root is None else root
-        address = place.name if isinstance(place, Root) else normalised(place)
-        part_of = open_listed(place, storage_options, index, disk_cache)
+        address = absolute(place.name if isinstance(place, Root) else normalised(place))
+        part_of = open_listed(place, reading.storage_options, reading.index, reading.disk_cache)
         self.root = shown(address) if scheme_of(address) else os.path.abspath(address)
         self.target_transform = checked_transform("target_transform", target_transform)
         named = {} if targets is None else {"targets": targets}
         named |= {f"fields[{number}]": column for number, column in enumerate(fields)}
-        self._columns = [Column(name, values, len(images)) for name, values in named.items()]
+        self._columns = [Column.of(name, values, len(images)) for name, values in named.items()]
         self._has_targets = targets is not None
 
-        pixel_cache = cache_for(self.root, cache)
         files: Any = picture_array(images)
         if files is None:
-            source = source_of("images", images, part_of, cache is not None)
+            source = source_of("images", images, address, part_of, reading)
             kind = EncodedImages if masks is None else UnturnedImages
-            files = kind(source, self.root, exif, pixel_cache, reduce_to)
-        elif reduction_for(files.pictures.shape[1:3], checked_reduce_to(reduce_to)) > 1:
+            files = kind(source, self.root, reading)
+        elif reduction_for(files.pictures.shape[1:3], reading.reduce_to) > 1:
             raise ValueError(
-                f"reduce_to={reduce_to} saves decoding, and an array is decoded already; leave it "
-                "out, and resize in the transform"
+                f"reduce_to={reading.reduce_to} saves decoding, and an array is decoded already; "
+                "leave it out, and resize in the transform"
             )
         self._masks: Masks | None = None
         if masks is not None:
             check_length("masks", masks := by_position("masks", masks), len(images))
-            source = source_of("masks", masks, part_of, cache is not None)
-            self._masks = Masks(source, self.root, exif, pixel_cache, reduce_to)
+            source = source_of("masks", masks, address, part_of, reading)
+            self._masks = Masks(source, self.root, reading)
             self._masks.take_depth_of_first()
         super().__init__(files, transform)
+
+    def _plain_state(self) -> Plain:
+        masks = self._masks
+        return {
+            **super()._plain_state(),
+            "masks": masks and {**masks.plain(), "dtype": masks.dtype},
+            "columns": list(map(vars, self._columns)),
+            "has_targets": self._has_targets,
+        }
+
+    def _take_plain_state(self, state: Plain) -> None:
+        images, masks = state["images"], state["masks"]
+        kind = EncodedImages if masks is None else UnturnedImages
+        self.files = ArrayImages(**images) if "pictures" in images else kind.restored(images)
+        self._masks = masks and Masks.restored(masks)
+        if self._masks is not None:
+            self._masks.dtype = masks["dtype"] or torch.uint8
+        self._columns = [Column(**column) for column in state["columns"]]
+        self._has_targets = state["has_targets"]
 
     @property
     def targets(self) -> Sequence[Any]:

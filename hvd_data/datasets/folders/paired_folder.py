@@ -1,14 +1,13 @@
 """Input images, each with a target image."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform, takes_two
-from hvd_data.datasets.files import ImageFiles, cache_for
-from hvd_data.datasets.mask_signs import warn_of_masks
-from hvd_data.datasets.pairing import find_pairs
-from hvd_data.datasets.roots import open_root
+from hvd_data.datasets.encoded import image_files
+from hvd_data.datasets.folders.mask_signs import warn_of_masks
+from hvd_data.datasets.folders.pairing import find_pairs
+from hvd_data.datasets.options import checked_options
 from hvd_data.storage.addresses import Address
 
 
@@ -20,12 +19,7 @@ class PairedFolder(PairDataset):
         input: The name of the inputs' folder.
         target: The name of the targets' folder.
         transform: Called as `transform(input, target)`, and returns both.
-        exif: Whether to turn photographs upright.
-        cache: Memory for decoded pixels, such as "8GB", shared by this host's ranks and workers.
-        reduce_to: Halve a picture, up to three times, while both sides stay at least this long.
-        storage_options: For the client of the store that the data is in.
-        index: What `hvd-data index` wrote of this place, which then needs no listing or scan.
-        disk_cache: Room on this host's disk for fetched bytes, such as "200GB".
+        options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
     def __init__(
@@ -34,15 +28,10 @@ class PairedFolder(PairDataset):
         input: str = "blur",
         target: str = "sharp",
         transform: Transform | None = None,
-        *,
-        exif: bool = True,
-        cache: str | int | None = None,
-        reduce_to: int | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        index: Address | None = None,
-        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> None:
-        place = open_root(root, storage_options, index, disk_cache)
+        reading = checked_options(self, options)
+        place = reading.open(root)
         self.root = place.name
         if callable(transform) and not takes_two(transform):
             raise TypeError(
@@ -50,9 +39,8 @@ class PairedFolder(PairDataset):
                 "transform(input, target); those of torchvision.transforms.v2 can, "
                 "and treat both alike"
             )
-        pixel_cache = cache_for(self.root, cache)
         inputs, targets = (
-            ImageFiles(place, paths, exif, pixel_cache, reduce_to)
+            image_files(root, place, paths, reading)
             for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
         warn_of_masks(inputs, targets)

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset
 
-from hvd_data.datasets.subsets import layers, resolve_subsets
+from hvd_data.datasets.composed.walk import layers, resolve_subsets
 from hvd_data.order.keys import Indices
 
 

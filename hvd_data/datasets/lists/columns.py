@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,20 +35,26 @@ def check_length(name: str, values: Any, length: int) -> None:
         )
 
 
+@dataclass(eq=False)
 class Column:
     """Numbers are kept in an array, which forked workers share."""
 
-    def __init__(self, name: str, values: Any, length: int) -> None:
+    values: Any
+    as_python: bool  # whether an array stands for a list of Python's numbers
+
+    @classmethod
+    def of(cls, name: str, values: Any, length: int) -> "Column":
         values = by_position(name, values)
         check_length(name, values, length)
         if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":
             values = values.tolist()
-        self._are_pythons = isinstance(values, list) and set(map(type, values)) in ({int}, {float})
-        self.values = np.array(values) if self._are_pythons else values
-        _warn_of_gaps(name, self.values)
+        as_python = isinstance(values, list) and set(map(type, values)) in ({int}, {float})
+        values = np.array(values) if as_python else values
+        _warn_of_gaps(name, values)
+        return cls(values, as_python)
 
     def __getitem__(self, index: int) -> Any:
-        if self._are_pythons:
+        if self.as_python:
             return self.values.item(index)
         value = self.values[index]
         if isinstance(value, np.ndarray):  # or the loop could change the dataset

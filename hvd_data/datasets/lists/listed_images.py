@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from hvd_data.datasets.arrays import ArrayImages
+from hvd_data.datasets.lists.arrays import ArrayImages
+from hvd_data.datasets.options import Options
+from hvd_data.datasets.sources import ListedFiles
 from hvd_data.storage.buffers import Buffers
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
-from hvd_data.storage.source import PartSource, Source
+from hvd_data.storage.source import Source
 
 _BYTES = (bytes, bytearray, memoryview)
 _PATHS = (str, os.PathLike)
@@ -35,7 +37,7 @@ def picture_array(values: Any) -> ArrayImages | None:
 
 
 def source_of(
-    name: str, column: Any, part_of: Callable[[PackedStrings], Part], is_cached: bool
+    name: str, column: Any, root: str, part_of: Callable[[PackedStrings], Part], options: Options
 ) -> Source:
     entries = [_content(entry) for entry in column]
     kind = _BYTES if isinstance(entries[0], _BYTES) else _PATHS
@@ -51,9 +53,9 @@ def source_of(
                 f"row the bytes of an image file. {cure}"
             )
     if kind is _BYTES:
-        return Buffers(entries, name, is_cached)
+        return Buffers(entries, name, options.cache is not None)
     paths = PackedStrings(map(os.path.expanduser, entries))
-    return PartSource(part_of(paths), paths)
+    return ListedFiles(root, paths, options, part_of(paths))
 
 
 def _content(entry: Any) -> Any:

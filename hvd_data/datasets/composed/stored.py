@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from hvd_data.datasets.composition import innermost_datasets, shares
+from hvd_data.datasets.composed.walk import innermost_datasets, resolve_subsets, shares
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
 from hvd_data.datasets.shards import ImageShards
-from hvd_data.datasets.subsets import resolve_subsets
 from hvd_data.order.blocks import BlockOrder, Layout
 from hvd_data.order.keys import Indices
 from hvd_data.storage.parts import Part

@@ -1,0 +1,1 @@
+"""Datasets made of others with `Subset` and `ConcatDataset`. `walk.py` sees through them."""

@@ -1,0 +1,1 @@
+"""Datasets whose folders say what the samples are."""

@@ -1,0 +1,1 @@
+"""`ImageList`: a dataset of columns that are in memory."""
