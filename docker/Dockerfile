@@ -81,7 +81,7 @@ USER hvd
 WORKDIR /home/hvd/project
 # The tests must see the installed package, and not its source.
 RUN rm -r hvd_data && ln -s /opt/venv/lib/python3*/site-packages/hvd_data .
-ENV HVD_DATA_REQUIRE_LAUNCH=1 HVD_DATA_WITHOUT_MINIO=1
+ENV HVD_DATA_REQUIRE_LAUNCH=1 HVD_DATA_WITHOUT_EMULATORS=1
 CMD ["pytest"]
 
 

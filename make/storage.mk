@@ -1,18 +1,32 @@
-# MinIO, the S3 server that the tests and the storage benchmarks start on the loopback address.
+# The stores' emulators, which the tests and the storage benchmarks start on the loopback address.
 
-MINIO_HOME := .venv-minio
+.PHONY: emulators test-lowest
 
-.PHONY: minio
+test: emulators
 
-test: minio
+# $(call emulator,PROGRAM,ITS FOLDER,INSTALLER,COMMAND)
+emulator = @if [ -x $(2)/$(1) ] || command -v $(1) > /dev/null; then :; \
+	elif command -v $(3) > /dev/null; then $(4); \
+	else echo "Some tests of buckets will be skipped: they need $(1) on the PATH, or $(3) to" \
+		"install it." >&2; fi
 
-minio: ## Install MinIO from conda-forge, for the tests of buckets; needs micromamba
-	@if [ -x $(MINIO_HOME)/bin/minio ] || command -v minio > /dev/null; then :; \
-	elif command -v micromamba > /dev/null; then \
-		micromamba create --quiet --yes --prefix $(abspath $(MINIO_HOME)) \
-			--override-channels --channel conda-forge minio-server; \
-	else echo "The tests of buckets will be skipped: they need minio on the PATH, or" \
-		"micromamba to install it." >&2; fi
+# Google's has an environment of its own, since it needs an older setuptools.
+emulators: ## Install MinIO, Azurite and Google's emulator; needs micromamba and npm
+	$(call emulator,minio,.venv-minio/bin,micromamba,micromamba create --quiet --yes \
+		--prefix $(abspath .venv-minio) --override-channels --channel conda-forge minio-server)
+	$(call emulator,azurite-blob,.venv-azurite/node_modules/.bin,npm,npm install --silent \
+		--no-audit --no-fund --prefix .venv-azurite azurite@3)
+	$(call emulator,gcp-storage-emulator,.venv-gcs/bin,$(PYTHON),$(PYTHON) -m venv .venv-gcs && \
+		.venv-gcs/bin/pip install --quiet gcp-storage-emulator 'setuptools<80')
+
+LOWEST := .venv-lowest
+
+# Each `name>=version` of setup.cfg becomes a pin. Those versions have wheels for Python 3.10 to 3.12.
+test-lowest: ## Run the tests in an environment of the lowest declared versions
+	mkdir -p $(LOWEST)
+	sed -nE 's/^ +([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+)$$/\1==\3/p' setup.cfg > $(LOWEST)/pins.txt
+	PIP_CONSTRAINT=$(abspath $(LOWEST))/pins.txt $(MAKE) packages VENV=$(LOWEST)
+	$(MAKE) test VENV=$(LOWEST)
 
 STORAGE_PEERS := .venv-storage-peers
 
@@ -21,7 +35,7 @@ STORAGE_PEERS := .venv-storage-peers
 # With ARGS, `make bench` means some rows of its own table.
 bench: $(if $(ARGS),,bench-storage)
 
-bench-storage: setup minio ## Measure archives, shards and S3; ARGS go to the harness
+bench-storage: setup emulators ## Measure archives, shards and S3; ARGS go to the harness
 	$(BIN)/python -m benchmarks.storage --json build/storage.json $(ARGS)
 
 # Apart from the other peers, since Streaming needs an older NumPy. LitData gives obstore no leave

@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.speed.corpus import default_corpus
 from benchmarks.storage.results import Line
 from hvd_data.cli.output import note
-from tests.storage.servers import find_minio
+from tests.storage.servers import Minio
 
 ROWS = ("forms", "s3", "slow", "bytes", "start", "memory", "accuracy")
 
@@ -56,8 +56,8 @@ def measure(arguments: argparse.Namespace, scratch: Path, stack: ExitStack) -> I
         "accuracy": lambda: accuracy.accuracy(scratch),
     }
     for name in arguments.rows:
-        if name in ("s3", "bytes", "memory") and find_minio() is None:
-            note(f"{name} is left out: it needs MinIO, which `make minio` installs")
+        if name in ("s3", "bytes", "memory") and Minio.find() is None:
+            note(f"{name} is left out: it needs MinIO, which `make emulators` installs")
         else:
             note(name)
             yield from rows[name]()

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from tests.storage.proxy import Proxy
-from tests.storage.servers import Minio, s3_environment
+from tests.storage.servers import Minio
 
 DELAY = 0.02
 
@@ -27,7 +27,7 @@ class Bucket:
         self._proxy.start()
         stack.callback(self._proxy.kill)
         self._proxy_line, url = ours, ours.recv()
-        os.environ.update(s3_environment(url), S3_ENDPOINT_URL=url, no_proxy="127.0.0.1")
+        os.environ.update(Minio.environment(url), S3_ENDPOINT_URL=url)
         self._urls: dict[Path, str] = {}
 
     def url(self, path: Path) -> str:

@@ -4,14 +4,47 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from urllib.parse import quote, unquote_to_bytes
+from typing import NamedTuple
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 Address = str | os.PathLike[str]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
-_WEB_LOGIN = re.compile(r"(?<=://)[^/]*(?=@)")
+# A password may hold slashes, where it cannot be taken for a port.
+_WEB_LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:\[]*:(?!\d*/)[^@]*)(?=@)")
 _STORE_LOGIN = re.compile(r"(?<=://)[^/:]*:.*(?=@)")  # a secret key may hold slashes
-_QUERY = re.compile(r"\?(?=[\w.%-]+=)")  # any other question mark belongs to a name or a glob
+# Any other question mark belongs to a name or a glob.
+_QUERY = re.compile(r"\?(?=[^?/]*=)|(?<=\.\w{3})\?(?=[\w%-]{8,}$)")
+# The fields by which S3, CloudFront, Google, Azure, Alibaba and most others sign a URL.
+_SIGNING = re.compile(
+    r"(x-(amz|goog|oss)-.*|(aws|oss)accesskeyid|googleaccessid|key-pair-id|keyname|policy"
+    r"|signature|sig|expires?|exp|hmac|(access_|security-)?token)=",
+    re.IGNORECASE,
+)
+_AZURE_SIGNING = re.compile(r"(s[a-z]{1,2}|s(k|a|u|du)oid|sktid|scid)=")
+
+_HUB = re.compile(
+    r"hf://(?:(dataset|space|model)s/|(?!(?:dataset|space|model|bucket)s/))([^/@]+/[^/@]+)"
+    r"(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?(?:/(.*))?"
+)
+
+
+class HubPath(NamedTuple):
+    """What an hf:// address names."""
+
+    kind: str
+    repository: str
+    revision: str
+    path: str
+
+    @classmethod
+    def of(cls, address: str) -> "HubPath":
+        if (match := _HUB.fullmatch(address)) is None:
+            raise ValueError(f"{shown(address)} must read hf://datasets/OWNER/NAME[@REVISION]/PATH")
+        return cls(match[1] or "model", match[2], unquote(match[3] or "main"), match[4] or "")
+
+    def __str__(self) -> str:
+        return f"hf://{self.kind}s/{self.repository}@{self.revision}/{self.path}"
 
 
 def scheme_of(address: str) -> str:
@@ -32,7 +65,7 @@ def normalised(address: Address) -> str:
     if scheme := scheme_of(text):
         base, query = split_query(scheme + text[len(scheme) :])
         return text[len("file://") :] if scheme == "file" else base.rstrip("/") + query
-    if re.match(r"(s3|gs|az|https?):/", text) and not os.path.exists(text):
+    if re.match(r"(s3|gs|az|abfss?|hf|https?):/", text) and not os.path.exists(text):
         raise ValueError(
             f"{shown(text.replace(':/', '://', 1))} has lost one of its first two slashes, as a "
             "URL does in a pathlib.Path; give it as a string"
@@ -77,6 +110,16 @@ def shown(address: str) -> str:
     return split_query(_without_login(address))[0]
 
 
+def unsigned(address: str) -> str:
+    """Less what changes when a URL is signed anew. The rest of a query may choose the file."""
+    base, query = split_query(_without_login(address))
+    fields = query[1:].split("&")
+    if any(field.startswith("sig=") for field in fields):
+        fields = [field for field in fields if not _AZURE_SIGNING.match(field)]
+    rest = "&".join(field for field in fields if not _SIGNING.match(field))
+    return f"{base}?{rest}" if rest else base
+
+
 def path_of(address: str) -> str:
     """`shown`, with names as they are in a folder or an index."""
     return os.fsdecode(unquote_to_bytes(shown(address))) if is_web(address) else shown(address)
@@ -84,7 +127,7 @@ def path_of(address: str) -> str:
 
 def digest_of(address: str) -> str:
     """Tells addresses apart in stored names, and gives no secret away."""
-    name = _without_login(address) if scheme_of(address) else os.path.realpath(address)
+    name = unsigned(address) if scheme_of(address) else os.path.realpath(address)
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
 
 

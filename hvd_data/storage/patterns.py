@@ -18,6 +18,7 @@ from hvd_data.storage.addresses import (
     split_query,
 )
 from hvd_data.storage.errors import AccessDenied, MissingFile
+from hvd_data.storage.places import file_info
 from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info
 
@@ -117,13 +118,7 @@ def _split(stores: Stores, entry: str) -> tuple[str | None, str]:
         return folder + query, pattern
     if _SHARD.search(base) or not scheme_of(entry) or (is_web(entry) and query):
         return None, ""
-    if is_web(entry):
-        return entry, ""
-    try:
-        stores.of(entry).stat(entry)
-    except FileNotFoundError:
-        return entry, ""
-    return None, ""
+    return entry if is_web(entry) or file_info(stores, entry) is None else None, ""
 
 
 def _at_first_wildcard(address: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from hvd_data.storage.addresses import is_web, path_of, scheme_of, shown, split_query
+from hvd_data.storage.errors import AccessDenied
 from hvd_data.storage.stores.access import Stores
 from hvd_data.storage.stores.contract import Info
 
@@ -39,16 +40,26 @@ def locate(stores: Stores, address: str, has_index: bool = False) -> Place:
     base, query = split_query(address)
     host_end = (base + "/").index("/", base.index("://") + 3)
     ends = [match.end() for match in _ARCHIVE.finditer(base, host_end)]
-    # A web server may answer for a folder with a page, and only an index can list one.
-    if not ends and not (is_web(address) and has_index):
-        ends = [len(base)]
     for end in ends:
         archive = base[:end] + query
         try:
             info = stores.of(archive).stat(archive)
         except FileNotFoundError:
-            if is_web(address) and _ARCHIVE.search(base, host_end):
+            if is_web(address):
                 raise
             continue
         return Place(archive, info, path_of(base)[len(path_of(archive)) + 1 :])
-    return Place(address)
+    # A web server may answer for a folder with a page, and only an index can list one.
+    is_folder = ends or (is_web(address) and has_index)
+    return Place(address, None if is_folder else file_info(stores, address))
+
+
+def file_info(stores: Stores, address: str) -> Info | None:
+    """None if a URL is a folder's. Keys for `train/*` may not ask about `train` itself."""
+    try:
+        info = stores.of(address).stat(address)
+    except (FileNotFoundError, AccessDenied) as error:
+        if is_web(address) and isinstance(error, AccessDenied):
+            raise
+        return None
+    return info if info.size or is_web(address) else None  # an empty object marks a folder

@@ -31,9 +31,9 @@ def fetch_memory() -> int:
     return parse_size("HVD_DATA_FETCH_MEMORY", os.environ.get("HVD_DATA_FETCH_MEMORY") or "1GB")
 
 
-def patience() -> float:
-    """The seconds for which a failing request is tried again."""
-    text = os.environ.get("HVD_DATA_STORAGE_TIMEOUT") or "120"
+def patience(usual: float = 120) -> float:
+    """The seconds for which a store, or another process, is waited for."""
+    text = os.environ.get("HVD_DATA_STORAGE_TIMEOUT") or usual
     try:
         if 0 < float(text) < math.inf:
             return float(text)

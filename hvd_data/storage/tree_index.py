@@ -92,6 +92,8 @@ def index_folder(stores: Stores, root: str, sieve: Sieve, advance: Callable[[int
     names = _in_order({name: name for name in infos})
 
     def head(number: int) -> bytes:
+        if not infos[names[number]].size:
+            return b""
         return store.read(joined(root, os.fsdecode(names[number])), (0, _HEAD))[0]
 
     index = _tree(names, folders, sieve, head)

@@ -16,7 +16,7 @@ from hvd_data.order import blocks
 from hvd_data.storage.errors import Outage, StorageError
 from tests.datasets.making import write_images
 from tests.storage.making import numbered_shards, run
-from tests.storage.servers import SECRET, s3_options
+from tests.storage.servers import SECRET, Minio, s3_options
 
 pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
 
@@ -35,8 +35,8 @@ def local(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(local, minio):
-    return minio.upload(local)
+def url(local, started):
+    return started(Minio)[0].upload(local)
 
 
 @pytest.fixture(autouse=True)

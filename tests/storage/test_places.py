@@ -78,7 +78,7 @@ def test_every_remote_place_is_the_same_dataset(data, remote, tmp_path):
         assert facts(ImageFolder(remote.publish(path) + folder, CROP)) == expected
     url = f"{remote.publish(data)}/train"
     assert facts(ImageFolder(url, CROP, index=indexed(data, tmp_path / "index"))) == expected
-    if url.startswith("s3"):
+    if not url.startswith("http"):
         assert facts(ImageFolder(url, CROP)) == expected
     else:
         with pytest.raises(StorageError, match=r"lists nothing.*index="):
@@ -130,7 +130,10 @@ def test_a_list_of_urls_or_of_paths_in_any_place(data, remote, tmp_path):
     assert batch(urls, cache="1MB", disk_cache="1MB") == expected
     remote.proxy.replies.clear()
     assert batch(urls, disk_cache="1MB") == expected
-    assert remote.proxy.sent <= len(urls)  # a byte of each, to learn its version
+    assert len(remote.proxy.replies) == len(urls)  # to learn each one's version
+    assert not any(
+        size == (data / "train/a/1.png").stat().st_size for _, size in remote.proxy.replies
+    )
 
 
 def test_copy_data_is_the_disk_cache(data, own_cache):
@@ -192,7 +195,7 @@ def test_a_folders_stale_index_is_named(data, change, sign):
         ImageFolder(data / "train", index=index)
 
 
-def test_objects_that_change_under_an_index(data, s3, minio, tmp_path):
+def test_objects_that_change_under_an_index(data, s3, tmp_path):
     url = s3.publish(data / "train")
     dataset = ImageFolder(url, index=indexed(url, f"{url}.index"))
     s3.replace(f"{url}/a/1.png", (data / "train/a/1.png").read_bytes()[::-1])

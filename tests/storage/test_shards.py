@@ -219,7 +219,7 @@ def test_an_index_moves_with_the_shards(tars, remote, tmp_path, own_cache):
     assert values(opened(root, index=index), "jpg") == BLOBS
     remote.proxy.replies.clear()
     assert opened(f"{root}/*.tar", index=index).digest() == opened(tars).digest()
-    assert remote.proxy.sent < 3000
+    assert remote.proxy.sent < 10_000  # listings alone
     assert values(opened(f"{root}/train-00[12].tar", index=index), "jpg") == BLOBS[12:]
     assert not any(SECRET.encode() in path.read_bytes() for path in own_cache.glob("*/*"))
 

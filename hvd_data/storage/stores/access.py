@@ -1,6 +1,7 @@
 """From an address to its store."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -15,6 +16,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _LOCAL = LocalStore()
+_SAME_AS = {"https": "http", "s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az"}
+_AZURE_ACCOUNT = re.compile(r"\w+://[^/:@]+@(\w+)\.")  # abfs://container@account.dfs.core...
 _LEAST_AHEAD, _MOST_AHEAD = 64 << 10, 8 << 20
 _AHEAD_ON_DISK = 8 << 10
 
@@ -34,14 +37,16 @@ class Stores:
         scheme = scheme_of(address)
         if not scheme:
             return _LOCAL
-        scheme = "http" if scheme == "https" else scheme  # one client serves both
-        if scheme not in self._remote:
-            from hvd_data.storage.stores.remote import RemoteStore  # fsspec is slow to import
-
+        scheme = _SAME_AS.get(scheme, scheme)
+        named = _AZURE_ACCOUNT.match(address) if scheme == "az" else None
+        key = f"{scheme} {named[1]}" if named else scheme
+        if key not in self._remote:
             self._first = self._first or scheme
-            store = RemoteStore(scheme, self._options if scheme == self._first else {})
-            self._remote.setdefault(scheme, store)
-        return self._remote[scheme]
+            options = self._options if scheme == self._first else {}
+            if named:
+                options = {**options, "account_name": named[1]}
+            self._remote.setdefault(key, _remote_store(scheme, options))
+        return self._remote[key]
 
     def stat(self, address: str) -> Info:
         """Of a file that a whole dataset depends on."""
@@ -129,6 +134,14 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int = 16) ->
             yield from pool.map(work, chunk)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _remote_store(scheme: str, options: Mapping[str, Any]) -> Store:
+    """Imported here, since fsspec is slow to import."""
+    from hvd_data.storage.stores.hub import HubStore
+    from hvd_data.storage.stores.remote import RemoteStore
+
+    return (HubStore if scheme == "hf" else RemoteStore)(scheme, options)
 
 
 def _missing(address: str) -> MissingFile:
