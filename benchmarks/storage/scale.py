@@ -22,9 +22,9 @@ from hvd_data.datasets import ImageShards
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.webdataset import index_tar_shard
-from hvd_data.storage.indexing import write_index
+from hvd_data.storage.index.host import write_index
+from hvd_data.storage.index.shards import joined_index
 from hvd_data.storage.settings import fetch_memory
-from hvd_data.storage.shard_index import joined_index
 from hvd_data.storage.stores.access import OpenFile, Stores
 from tests.storage.making import write_webdataset
 

@@ -12,7 +12,7 @@ from hvd_data.cli.layout import add_storage_options, mistakes_in_one_line
 from hvd_data.cli.output import print_json, progress, say
 
 if TYPE_CHECKING:
-    from hvd_data.storage.index_file import Index
+    from hvd_data.storage.index.file import Index
     from hvd_data.storage.stores.access import Stores
 
 
@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hvd_data.storage.addresses import absolute, normalised, shown
-    from hvd_data.storage.indexing import write_index
+    from hvd_data.storage.index.host import write_index
     from hvd_data.storage.stores.access import Stores
 
     with mistakes_in_one_line():
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_destination(stores: "Stores", out: str) -> None:
     """Before the long work."""
     from hvd_data.storage.addresses import is_web, scheme_of, shown
-    from hvd_data.storage.index_file import MAGIC
+    from hvd_data.storage.index.file import MAGIC
 
     if is_web(out):
         raise CommandError(f"{shown(out)} is on a web server; write a file, and upload that")
@@ -81,11 +81,11 @@ def _build(stores: "Stores", address: str, kind: str | None) -> "Index":
     from hvd_data.datasets.scanning import IMAGES, existing_folder
     from hvd_data.storage.addresses import absolute, shown
     from hvd_data.storage.files import FileSet
-    from hvd_data.storage.patterns import expanded, find_shards
-    from hvd_data.storage.places import locate
-    from hvd_data.storage.shard_index import index_shards
-    from hvd_data.storage.sniffing import holds_shards
-    from hvd_data.storage.tree_index import index_archive, index_folder
+    from hvd_data.storage.index.shards import index_shards
+    from hvd_data.storage.index.trees import index_archive, index_folder
+    from hvd_data.storage.places.locating import locate
+    from hvd_data.storage.places.patterns import expanded, find_shards
+    from hvd_data.storage.places.sniffing import holds_shards
 
     title = f"Indexing {shown(address)}"
     if kind == "shards" or (kind is None and holds_shards(stores, address, IMAGES)):

@@ -12,11 +12,11 @@ from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.split_names import role_of
 from hvd_data.storage.addresses import absolute, normalised, path_of, scheme_of, shown
 from hvd_data.storage.errors import MissingFile
-from hvd_data.storage.indexing import read_index
-from hvd_data.storage.patterns import expanded, find_shards, is_pattern
-from hvd_data.storage.places import locate
-from hvd_data.storage.shard_index import HOLDS
-from hvd_data.storage.sniffing import holds_shards
+from hvd_data.storage.index.host import read_index
+from hvd_data.storage.index.shards import HOLDS
+from hvd_data.storage.places.locating import locate
+from hvd_data.storage.places.patterns import expanded, find_shards, is_pattern
+from hvd_data.storage.places.sniffing import holds_shards
 from hvd_data.storage.stores.access import OpenFile, Stores
 
 ShardSet = tuple[str, str, list[str]]  # a split's name, what to call it, and its files

@@ -14,13 +14,13 @@ from hvd_data.datasets.scanning import IMAGES
 from hvd_data.order.keys import Indices
 from hvd_data.runtime.progress import Progress
 from hvd_data.storage.addresses import Address, absolute, joined, normalised, scheme_of, shown
-from hvd_data.storage.disk_cache import disk_budget
+from hvd_data.storage.cache.disk import disk_budget
 from hvd_data.storage.loose import LooseFiles
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
-from hvd_data.storage.places import locate
+from hvd_data.storage.places.locating import locate
+from hvd_data.storage.places.trees import Tree, open_tree
 from hvd_data.storage.stores.access import Stores
-from hvd_data.storage.trees import Tree, open_tree
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hvd_data.storage.addresses import digest_of, scheme_of, shown
-from hvd_data.storage.disk_cache import DiskCache
+from hvd_data.storage.cache.disk import DiskCache
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.packed import PackedStrings

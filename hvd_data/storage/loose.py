@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hvd_data.native.inputs import InFiles
 from hvd_data.order.keys import Indices, derive
 from hvd_data.storage.addresses import digest_of, joined, scheme_of, shown
-from hvd_data.storage.disk_cache import DiskCache
+from hvd_data.storage.cache.disk import DiskCache
 from hvd_data.storage.local_files import Version, file_version, hashed_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part, Spans

@@ -10,7 +10,7 @@ from hvd_data.order.keys import Indices
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats import parquet
 from hvd_data.storage.formats.members import IN_GROUP
-from hvd_data.storage.index_file import Index
+from hvd_data.storage.index.file import Index
 from hvd_data.storage.parts import Members, Spans
 
 _FOOTERS_KEPT = 256

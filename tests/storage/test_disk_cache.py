@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from hvd_data.storage.disk_cache import DiskCache, disk_budget
+from hvd_data.storage.cache.disk import DiskCache, disk_budget
 
 FORK = multiprocessing.get_context("fork")
 A, B, C = "a" * 32, "b" * 32, "c" * 32
@@ -86,7 +86,7 @@ def test_a_damaged_entry_is_a_miss_and_is_written_again(own_cache):
 
 
 @pytest.mark.parametrize(
-    "moment", ["os.rename", "hvd_data.storage.disk_cache._on_disk", "os.path.lexists"]
+    "moment", ["os.rename", "hvd_data.storage.cache.disk._on_disk", "os.path.lexists"]
 )
 def test_sigkill_in_mid_write_costs_no_room(moment, monkeypatch):
     def die():

@@ -108,7 +108,8 @@ def test_a_replaced_shard_is_no_bad_sample_in_a_users_own_dataset(local, s3):
         with pytest.raises(StorageError, match=r"train-001\.tar was replaced"):
             list(loader)
     assert SECRET not in f"{dataset!r} {vars(dataset)} {loader.state_dict()} {loader.explain()}"
-    assert pickle.loads(pickle.dumps(dataset))[0][1] == 0
+    with pytest.raises(StorageError, match="other samples than when this dataset was pickled"):
+        pickle.loads(pickle.dumps(dataset))[0]
 
 
 def test_steps_are_the_same_at_any_size_and_resume_in_another_place(local, url, s3):

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.storage import indexing, shards
 from hvd_data.storage.errors import MissingFile, StaleIndex, StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.formats.webdataset import decoded
-from hvd_data.storage.index_file import load_index
-from hvd_data.storage.patterns import expanded
+from hvd_data.storage.index import host as indexing
+from hvd_data.storage.index.file import load_index
+from hvd_data.storage.places import shards
+from hvd_data.storage.places.patterns import expanded
 from hvd_data.storage.stores.access import Stores
 from tests.storage.making import write_parquet, write_tar, write_webdataset
 from tests.storage.servers import SECRET

@@ -1,8 +1,8 @@
 """A dataset that is built after a file has changed gets the new pixels, whatever is cached."""
 
+import copy
 import io
 import os
-import pickle
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -68,7 +68,7 @@ def assert_shows(dataset, seeds):
     for fast in (True, False):
         ((images, _),) = Loader(dataset, len(seeds), mode="val", num_workers=0, fast=fast)
         assert np.array_equal(images, expected)
-    assert np.array_equal(pickle.loads(pickle.dumps(dataset))[1][0], expected[1])
+    assert np.array_equal(copy.deepcopy(dataset)[1][0], expected[1])
 
 
 def written_at_one_time(path, write, seeds):

@@ -81,7 +81,7 @@ def test_an_outage_ends_with_the_place_and_the_cause(remote, blob, monkeypatch, 
 def pauses(monkeypatch):
     taken = []
     clock = type("Clock", (), {"monotonic": time.monotonic, "sleep": taken.append})
-    monkeypatch.setattr("hvd_data.storage.stores.remote.time", clock)
+    monkeypatch.setattr("hvd_data.storage.stores.remote_store.time", clock)
     return taken
 
 

@@ -15,11 +15,11 @@ from hvd_data.datasets.folders.pairing import find_pairs
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.roots import Found, Root
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.shard_fields import Numbers, field_columns, image_columns, open_field
+from hvd_data.datasets.shards.fields import Numbers, field_columns, image_columns, open_field
 from hvd_data.datasets.tables.labels import read_labels
 from hvd_data.storage.addresses import absolute
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.shards import open_shards
+from hvd_data.storage.places.shards import open_shards
 from hvd_data.storage.source import PartSource
 from hvd_data.vision.decoding.masks import JPEG_MASKS
 

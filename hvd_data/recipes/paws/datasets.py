@@ -10,7 +10,7 @@ from torchvision.datasets import CIFAR10
 from hvd_data.datasets.folders.image_folder import ImageFolder
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import existing_folder, subfolders
-from hvd_data.storage.disk_cache import half_of_the_disk
+from hvd_data.storage.cache.disk import half_of_the_disk
 
 _CIFAR_SAMPLES = 50_000
 _CIFAR_LISTED_FRAC = 0.92  # 4,000 labels

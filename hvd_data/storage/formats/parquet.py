@@ -15,7 +15,7 @@ import numpy as np
 
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import ABSENT, IN_GROUP
-from hvd_data.storage.index_file import Index
+from hvd_data.storage.index.file import Index
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.settings import LARGEST_MEMBER
 from hvd_data.storage.stores.access import OpenFile

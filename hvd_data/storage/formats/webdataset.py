@@ -13,7 +13,7 @@ import numpy as np
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import ABSENT, Member
 from hvd_data.storage.formats.tar import read_tar
-from hvd_data.storage.index_file import Index
+from hvd_data.storage.index.file import Index
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.stores.access import OpenFile
 

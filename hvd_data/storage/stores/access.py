@@ -139,7 +139,7 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int = 16) ->
 def _remote_store(scheme: str, options: Mapping[str, Any]) -> Store:
     """Imported here, since fsspec is slow to import."""
     from hvd_data.storage.stores.hub import HubStore
-    from hvd_data.storage.stores.remote import RemoteStore
+    from hvd_data.storage.stores.remote_store import RemoteStore
 
     return (HubStore if scheme == "hf" else RemoteStore)(scheme, options)
 

@@ -6,7 +6,7 @@ from typing import Any
 from hvd_data.storage.addresses import HubPath
 from hvd_data.storage.stores.clients.base import Options, children_of
 from hvd_data.storage.stores.contract import Children, Info
-from hvd_data.storage.stores.remote import RemoteStore
+from hvd_data.storage.stores.remote_store import RemoteStore
 
 
 class HubStore(RemoteStore):

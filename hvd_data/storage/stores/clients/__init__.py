@@ -1,1 +1,1 @@
-"""One attempt at a request, for each kind of store. `remote.py` adds time limits and retries."""
+"""One attempt at a request, for each kind of store. `RemoteStore` adds time limits and retries."""

@@ -15,7 +15,7 @@ from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.split_names import role_of
 from hvd_data.storage.formats.webdataset import decoded
-from hvd_data.storage.shards import ShardTable
+from hvd_data.storage.places.shards import ShardTable
 from hvd_data.storage.source import PartSource
 
 _CLASS_NAMES = ("cls", "label", "labels")

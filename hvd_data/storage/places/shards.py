@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hvd_data.storage.addresses import Address, absolute, normalised, path_of, shown
-from hvd_data.storage.disk_cache import disk_budget
+from hvd_data.storage.cache.disk import disk_budget
 from hvd_data.storage.errors import MissingFile, StaleIndex
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import ABSENT, IN_GROUP
-from hvd_data.storage.index_file import Index
-from hvd_data.storage.indexing import check_files, check_holds, host_index, read_index
+from hvd_data.storage.index.file import Index
+from hvd_data.storage.index.host import check_files, check_holds, host_index, read_index
+from hvd_data.storage.index.shards import HOLDS, index_shards, only_files
 from hvd_data.storage.parts import Members
-from hvd_data.storage.patterns import covered, expanded, find_shards
-from hvd_data.storage.shard_index import HOLDS, index_shards, only_files
+from hvd_data.storage.places.patterns import covered, expanded, find_shards
 from hvd_data.storage.stores.access import Stores
 
 

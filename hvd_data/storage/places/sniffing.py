@@ -7,10 +7,10 @@ from contextlib import suppress
 from hvd_data.storage.addresses import absolute, is_web, joined, scheme_of
 from hvd_data.storage.formats.members import Member, kind_of
 from hvd_data.storage.formats.tar import read_tar
-from hvd_data.storage.patterns import is_pattern, is_shard_name
-from hvd_data.storage.places import locate
+from hvd_data.storage.index.trees import Sieve
+from hvd_data.storage.places.locating import locate
+from hvd_data.storage.places.patterns import is_pattern, is_shard_name
 from hvd_data.storage.stores.access import OpenFile, Stores
-from hvd_data.storage.tree_index import Sieve
 
 _FOLDERS_SEEN, _MEMBERS_SEEN = 16, 64
 

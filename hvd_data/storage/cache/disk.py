@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hvd_data.storage.locks import closing_lock, lock, open_lock
+from hvd_data.storage.cache.locks import closing_lock, lock, open_lock
 from hvd_data.storage.settings import cache_folder, parse_size
 
 _FOLDER, _MAGIC = "bytes-v1", b"HVDSPAN1"

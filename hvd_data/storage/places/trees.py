@@ -14,9 +14,9 @@ from hvd_data.order.keys import Indices
 from hvd_data.runtime.progress import Progress
 from hvd_data.storage.addresses import joined, path_of, scheme_of, shown
 from hvd_data.storage.files import FileSet
-from hvd_data.storage.folder_check import check_folder
-from hvd_data.storage.index_file import Index
-from hvd_data.storage.indexing import (
+from hvd_data.storage.index.file import Index
+from hvd_data.storage.index.folder_check import check_folder
+from hvd_data.storage.index.host import (
     check_files,
     check_holds,
     host_index,
@@ -24,12 +24,12 @@ from hvd_data.storage.indexing import (
     read_index,
     slow_without_index,
 )
+from hvd_data.storage.index.trees import ARCHIVE, FOLDER, Sieve, index_archive, index_folder
 from hvd_data.storage.loose import Listed, LooseFiles
 from hvd_data.storage.packed import PackedStrings, is_run, ranges
 from hvd_data.storage.parts import Members, Part, Zipped
-from hvd_data.storage.places import Place
+from hvd_data.storage.places.locating import Place
 from hvd_data.storage.stores.access import Stores
-from hvd_data.storage.tree_index import ARCHIVE, FOLDER, Sieve, index_archive, index_folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ import numpy as np
 
 from hvd_data.storage.addresses import is_web, joined, scheme_of, shown
 from hvd_data.storage.errors import StaleIndex
-from hvd_data.storage.index_file import Index
+from hvd_data.storage.index.file import Index
+from hvd_data.storage.index.trees import Sieve, folder_version
 from hvd_data.storage.stores.access import Stores, in_threads
-from hvd_data.storage.tree_index import Sieve, folder_version
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN, Contents, kind_of
 from hvd_data.storage.formats.tar import read_tar
 from hvd_data.storage.formats.zip import read_zip, unzipped
-from hvd_data.storage.index_file import Index
-from hvd_data.storage.indexing import Report, origin_of, record_files
+from hvd_data.storage.index.file import Index
+from hvd_data.storage.index.host import Report, origin_of, record_files
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.settings import LARGEST_MEMBER
 from hvd_data.storage.stores.access import OpenFile, Stores, in_threads

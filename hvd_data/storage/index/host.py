@@ -15,10 +15,10 @@ from pathlib import Path
 from hvd_data.runtime.launcher import is_first_rank
 from hvd_data.runtime.progress import Progress
 from hvd_data.storage.addresses import digest_of, scheme_of, shown
+from hvd_data.storage.cache.locks import closing_lock, lock, open_lock
 from hvd_data.storage.errors import StaleIndex, StorageError
 from hvd_data.storage.files import FileSet
-from hvd_data.storage.index_file import Index, check_start, load_index
-from hvd_data.storage.locks import closing_lock, lock, open_lock
+from hvd_data.storage.index.file import Index, check_start, load_index
 from hvd_data.storage.settings import cache_folder
 from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info, version_of

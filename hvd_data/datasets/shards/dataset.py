@@ -1,4 +1,4 @@
-"""Images in WebDataset's tars or Hugging Face's Parquet files."""
+"""The dataset over a set of shards."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from hvd_data.datasets.encoded import EncodedImages
 from hvd_data.datasets.options import Options, checked_options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.shard_fields import (
+from hvd_data.datasets.shards.fields import (
     Numbers,
     Stored,
     field_columns,
@@ -26,7 +26,7 @@ from hvd_data.datasets.sources import LatePart
 from hvd_data.storage.addresses import Address
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.parts import Part
-from hvd_data.storage.shards import ShardTable, open_shards
+from hvd_data.storage.places.shards import ShardTable, open_shards
 from hvd_data.storage.source import PartSource
 
 

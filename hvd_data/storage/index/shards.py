@@ -12,8 +12,8 @@ from hvd_data.storage.errors import StorageError
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import ABSENT, kind_of
 from hvd_data.storage.formats.webdataset import check_suffixes, index_tar_shard
-from hvd_data.storage.index_file import Index
-from hvd_data.storage.indexing import Report, record_files
+from hvd_data.storage.index.file import Index
+from hvd_data.storage.index.host import Report, record_files
 from hvd_data.storage.packed import PackedStrings, ranges
 from hvd_data.storage.stores.access import OpenFile, in_threads
 

@@ -18,7 +18,7 @@ from hvd_data.storage.addresses import (
     split_query,
 )
 from hvd_data.storage.errors import AccessDenied, MissingFile
-from hvd_data.storage.places import file_info
+from hvd_data.storage.places.locating import file_info
 from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info
 
