@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hvd_data.native.declarations import Declarations
 
-INTERFACE_VERSION = 7
+INTERFACE_VERSION = 8
 LIBRARY_PATH = Path(__file__).parent / "libcore.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "
@@ -34,6 +34,8 @@ _SIGNATURES = {
     "hvd_has_libjpeg": (c_int, ()),
     "hvd_use_libjpeg": (None, (c_void_p,)),
     "hvd_keep_seek_tables_in": (None, (c_int, c_int64)),
+    "hvd_is_known_sound": (c_bool, (c_char_p, c_int64)),
+    "hvd_note_as_sound": (None, (c_char_p, c_int64)),
     "hvd_vector_bits": (c_int, ()),
     "hvd_limit_vectors": (None, (c_int,)),
     "hvd_time_first_byte": (c_double, (c_char_p, c_int64, c_void_p)),

@@ -1,5 +1,6 @@
 """Where the core finds one image for each slot of a request. Needs no torch."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.native import core
+from hvd_data.native.ops import FixedOp
 
 Integers = NDArray[np.int64]
 Turning = Literal["ignore", "apply", "refuse"]
@@ -82,6 +84,9 @@ class Inputs:
     is_mask: bool = False
     cache: CacheMemory | None = None
     reduce_to: int | None = None
+    alpha: Literal["drop", "unless_flat", "refuse"] = "drop"
+    palette: int | None = None  # the CRC of the PLTE chunk that a mask must have; 0 for none
+    edits: Sequence[FixedOp] = ()  # made before a program's own
 
     def for_core(self, kept: list[Any]) -> Any:
         """The C struct. What it points to goes into `kept`."""
@@ -99,6 +104,8 @@ class Inputs:
             turning=declared.enums["Turning"][self.turning],
             max_pixels=self.max_pixels,
             is_mask=self.is_mask,
+            alpha=declared.enums["Alpha"][self.alpha],
+            palette=-1 if self.palette is None else self.palette,
             reduce_to=self.reduce_to or 0,
         )
         if isinstance(located, InFiles):
@@ -120,6 +127,11 @@ class Inputs:
             inputs.planar = located.planar
             inputs.channels = first if located.planar else third
             inputs.shape = (second, third) if located.planar else (first, second)
+        if self.edits:
+            kept.append(
+                ops := (declared.types["Op"] * len(self.edits))(*[e.op for e in self.edits])
+            )
+            inputs.edits = ctypes.addressof(ops), len(ops)
         if self.cache is not None:
             inputs.cache = address(np.frombuffer(self.cache.view, np.uint8), np.uint8)
             inputs.cache_size, inputs.cache_descriptor = self.cache.size, self.cache.descriptor
@@ -127,13 +139,12 @@ class Inputs:
 
 
 def decoded(image: Any) -> Inputs:
-    """One RGB Pillow image, one (3, h, w) tensor of bytes, or one (h, w) mask below 65,536."""
+    """One Pillow image, RGB or L; one (1 or 3, h, w) tensor of bytes; or one mask below 65,536."""
     if isinstance(image, Image.Image):
-        if image.mode != "RGB":
-            raise ValueError("the core takes RGB images only")
-        # Pillow keeps four bytes a pixel, so this is a plain copy.
-        pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
-        return Inputs(Decoded(pixels.reshape(1, image.height, image.width, 4), FIRST))
+        # Pillow keeps four bytes for an RGB pixel, so this is a plain copy.
+        raw = image.tobytes("raw", {"RGB": "RGBX", "L": "L"}[image.mode])
+        pixels = np.frombuffer(raw, np.uint8).reshape(1, image.height, image.width, -1)
+        return Inputs(Decoded(pixels, FIRST))
     array = image.numpy()
     if array.ndim == 2 and array.dtype != np.uint8:
         array = np.stack([array, array >> 8, array >> 16]).astype(np.uint8)

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hvd_data.native import core
 from hvd_data.native.declarations import Field
@@ -49,6 +49,36 @@ def when(condition: Number, *ops: Op) -> Op:
     return choose(condition, [[], ops])
 
 
+class FixedOp(NamedTuple):
+    """An op that draws nothing, as the core's struct, beside the `arguments` that it points to."""
+
+    op: Any
+    arguments: Any
+
+
+def fixed_op(code: str, *fields: Any) -> FixedOp:
+    """From its struct's fields in their order, which is quick enough to do for each sample."""
+    declared = core.declarations()
+    kind = declared.types[_struct_name(code)]
+    is_table = isinstance(fields[0], bytes)
+    arguments = kind.from_buffer_copy(fields[0]) if is_table else kind(*fields)
+    made = declared.types["Op"](declared.enums["Code"][code], ctypes.addressof(arguments))
+    return FixedOp(made, arguments)
+
+
+def constant(value: float) -> tuple[int, int, float]:
+    """A `Number` among the fields of a `fixed_op`."""
+    return enum("Formula", "constant"), 0, float(value)
+
+
+def enum(kind: str, member: str) -> int:
+    return core.declarations().enums[kind][member]
+
+
+def _struct_name(code: str) -> str:
+    return code.title().replace("_", "")
+
+
 def parts_of(tree: Any) -> Iterator[Op | Number]:
     """Every op and formula in it."""
     if isinstance(tree, Op | Number):
@@ -91,7 +121,7 @@ class Lowered:
         if kind not in self._declared.fields:
             return value
         if kind == "Op":
-            arguments = Field(value.code.title().replace("_", ""), is_pointer=True, length=None)
+            arguments = Field(_struct_name(value.code), is_pointer=True, length=None)
             code = self._value("Code", value.code)
             return self._declared.types[kind](code, self._field(arguments, [value.arguments]))
         if kind == "Number":

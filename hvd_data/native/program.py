@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from PIL import Image
 from torchvision import tv_tensors
@@ -42,19 +43,20 @@ class Form(NamedTuple):
     def of(self, output: torch.Tensor) -> Any:
         """What the transform would have given."""
         if self.kind is Image.Image:
-            _, height, width = output.shape
-            pixels: Any = output.permute(1, 2, 0).numpy()
-            return Image.frombytes("RGB" if self.channels == 3 else "L", (width, height), pixels)
+            channels, height, width = output.shape
+            pixels: Any = np.ascontiguousarray(output.permute(1, 2, 0).numpy())
+            return Image.frombytes("RGB" if channels == 3 else "L", (width, height), pixels)
         return output if self.kind is torch.Tensor else output.as_subclass(self.kind)
 
 
 PILLOW = Form(Image.Image, torch.uint8, channels_last=True)
+_PILLOW_FORMS = {"RGB": PILLOW, "L": PILLOW._replace(channels=1)}
 
 
 def form_of(image: Any) -> Form | None:
     """None for anything that the core cannot take as its input."""
     if isinstance(image, Image.Image):
-        return PILLOW if image.mode == "RGB" and image.width and image.height else None
+        return _PILLOW_FORMS.get(image.mode) if image.width and image.height else None
     if type(image) not in (torch.Tensor, tv_tensors.Image) or image.dtype != torch.uint8:
         return None
     fits = image.is_cpu and image.ndim == 3 and len(image) == 3 and image.numel()

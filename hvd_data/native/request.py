@@ -108,6 +108,11 @@ class Renderer:
         arguments = self.address, request.address, slot, self._given, self._shapes
         return Status(self._core.hvd_prepare(*arguments))
 
+    @property
+    def source_shape(self) -> Shape:
+        """Of what was prepared last."""
+        return self._shapes[0].height, self._shapes[0].width
+
     def finish(self, request: Request, slot: int) -> Rendering | Status:
         source, *shapes = [(shape.height, shape.width) for shape in self._shapes]
         in_batch = shapes == [output.shape[-2:] for output in request.outputs]

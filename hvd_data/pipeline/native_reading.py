@@ -17,6 +17,8 @@ from hvd_data.native import core
 from hvd_data.native.program import Program
 from hvd_data.pipeline.recognition import recognise_dataset
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
+from hvd_data.vision.compiler.deferred.opening import opening_deferred
+from hvd_data.vision.compiler.held import HeldTransforms
 from hvd_data.vision.compiler.pipelines import recognise
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.stages import Stages
@@ -41,17 +43,25 @@ class NativeReading:
 
     @contextmanager
     def reading(self, dataset: Any) -> Iterator[None]:
-        """Around the reading and collating of one batch."""
-        yield
+        """Around the reading and collating of one batch. It leaves no trace on the dataset."""
+        if core.problem() is not None:
+            yield
+            return
+        with opening_deferred(), self._reader(dataset).held.compiled():
+            yield
 
     def read(self, dataset: Any, index: Any) -> Any:
         if core.problem() is not None or not isinstance(index, int | np.integer):
             return dataset[index]
+        sample = self._reader(dataset).read(int(index))
+        return dataset[index] if sample is None else sample
+
+    def _reader(self, dataset: Any) -> "_Reader":
         own = self._own
         if getattr(own, "pid", None) != os.getpid():
             own.reader, own.pid = _Reader(dataset, self._checks), os.getpid()
-        sample = own.reader.read(index)
-        return dataset[index] if sample is None else sample
+        reader: _Reader = own.reader
+        return reader
 
 
 class _Reader:
@@ -64,9 +74,12 @@ class _Reader:
         self._ingredients |= {key: one.ingredients for key, one in self._whole.items()}
         self._runner = ProgramRunner()
         self._stages: dict[int, Stages] = {}  # by the id of their dataset
+        self.held = HeldTransforms(dataset, self._runner, checks)
 
     def read(self, index: int) -> tuple[Any, ...] | None:
         """None, before any draw, if the sample is the general path's."""
+        if not self._ingredients:
+            return None
         try:
             (share,) = shares(self._dataset, np.array([index]))
             ingredients = self._ingredients[key := id(share.dataset)]

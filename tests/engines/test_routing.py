@@ -51,7 +51,6 @@ def identity(image):
         (identity, "identity is not recognised"),
         (OwnCrop(9), "OwnCrop is not recognised"),
         (hooked(), "hooks"),
-        (v1.Resize(9, v1.InterpolationMode.HAMMING), "interpolation="),
         (v1.RandomCrop(9, padding=-1), "a size of -1"),
         (v2.RandomCrop(9, padding=1, fill=300), "fill=300"),
         (v1.RandomApply([v1.RandomPerspective()]), "RandomPerspective inside"),

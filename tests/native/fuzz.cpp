@@ -81,7 +81,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Inputs& inputs = request.inputs[0];
   inputs = roll.flag() ? Inputs{&first, "", path.data(), bounds}
                        : Inputs{nullptr, nullptr, nullptr, nullptr, &address, &length};
+  inputs.edits = program.edits;
   inputs.turning = Turning::kApply;
+  inputs.alpha = roll.up_to(Alpha::kRefuse);
+  inputs.palette = roll(-1, 0);
   inputs.is_mask = !roll(0, 9);
   inputs.max_pixels = kMaxPixels;
   inputs.reduce_to = roll.flag() ? 0 : roll(1, 20);

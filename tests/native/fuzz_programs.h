@@ -27,9 +27,11 @@ class RandomProgram {
 
   explicit RandomProgram(Dice& roll) : roll_(roll) {
     for (int count = roll(1, 2); count; --count) views.push_back(view());
+    if (roll.flag()) edits = block(2);
   }
 
   std::vector<ViewProgram> views;
+  Block edits{};
 
  private:
   template <class T>
@@ -66,7 +68,7 @@ class RandomProgram {
 
   Op edit(int depth) {
     const int height = roll_(1, 70), width = roll_(1, 70);
-    const Scaling scaling{roll_.up_to(Filter::kTorchNearestExact), roll_.flag()};
+    const Scaling scaling{roll_.up_to(Filter::kOpencvNearest), roll_.flag(), roll_.flag()};
     const Border border{roll_.up_to(Padding::kSymmetric), {1, 2, 3}};
     const Filter smooth = roll_.up_to(Filter::kBicubic);
     const Sampling sampling{
@@ -80,9 +82,11 @@ class RandomProgram {
         return made(code, op::Choose{roll_.flag() ? wild() : between(0, 1),
                                      kept<Block>({block(depth + 1), block(depth + 1)}), 2});
       case Code::kResize:
-        return made(code, op::Resize{height, width, scaling});
+        return made(code, op::Resize{fixed(height), fixed(width), scaling});
       case Code::kResizeShort:
         return made(code, op::ResizeShort{fixed(roll_.flag() * height), height + width, scaling});
+      case Code::kCrop:
+        return made(code, op::Crop{roll_(-80, 80), roll_(-80, 80), height, width});
       case Code::kCropArea:
         return made(code,
                     op::CropArea{{0.01, 1.0 * roll_(1, 3)}, {0.2, 5}, {-1.6, 1.6}, library()});
@@ -107,6 +111,8 @@ class RandomProgram {
         return recolour();
       case Code::kReorder:
         return made(code, op::Reorder{{roll_(0, 2), roll_(0, 2), roll_(0, 2)}});
+      case Code::kMapBytes:
+        return made(code, op::MapBytes{{9, 200, 31}});
       default:
         return made(code,
                     op::KernelBlur{2 * roll_(0, 12) + 1, 2 * roll_(0, 12) + 1, between(1e-6, 9)});

@@ -28,8 +28,8 @@ struct Number { Formula formula; int count; double value; const Number* operands
 
 enum class Code {
   kLet, kChoose,
-  kResize, kResizeShort, kCropArea, kCenterCrop, kRandomCrop, kPad, kMirror, kWarp, kRotate,
-  kRecolour, kReorder, kKernelBlur,
+  kResize, kResizeShort, kCrop, kCropArea, kCenterCrop, kRandomCrop, kPad, kMirror, kWarp, kRotate,
+  kRecolour, kReorder, kMapBytes, kKernelBlur,
   kErase, kScaleSaturation, kAddNoise,
 };
 
@@ -37,8 +37,12 @@ enum class Code {
 struct Op { Code code; const void* arguments; };
 struct Block { const Op* ops; int count; };
 
-// The three nearest filters round as Pillow, torch, and torch's "nearest-exact" do.
-enum class Filter { kBilinear, kBicubic, kLanczos, kNearest, kTorchNearest, kTorchNearestExact };
+// The first five are Pillow's. OpenCV's linear and cubic ones do not widen as an image shrinks, and
+// its area filter is for shrinking only. Each nearest filter rounds as its library does.
+enum class Filter {
+  kBilinear, kBicubic, kLanczos, kBox, kHamming, kOpencvLinear, kOpencvCubic, kOpencvArea,
+  kNearest, kTorchNearest, kTorchNearestExact, kOpencvNearest,
+};
 enum class Padding { kConstant, kEdge, kReflect, kSymmetric };
 enum class CropDraws { kBothUnlessExact, kEachUnlessExact, kAlways };
 enum class Library { kPython, kNumpy, kTorch };
@@ -50,7 +54,8 @@ enum class Adjustment {
 
 struct Range { double least, most; };
 // With `may_go_down_first`, the order of the two passes is chosen as in Pillow 13.
-struct Scaling { Filter filter; bool may_go_down_first; };
+// `exact` keeps all 22 bits of Pillow's weights, which is slower and gives its very bytes.
+struct Scaling { Filter filter; bool may_go_down_first, exact; };
 struct Border { Padding mode; uint8_t fill[3]; };
 // A tensor fades to black at its edges and then, with `blends_fill`, once more to the fill.
 struct Sampling { Filter filter; uint8_t fill[3]; bool as_tensor, blends_fill; };
@@ -58,8 +63,9 @@ struct Sampling { Filter filter; uint8_t fill[3]; bool as_tensor, blends_fill; }
 namespace op {
 struct Let { int variable; Number value; };
 struct Choose { Number branch; const Block* branches; int count; };
-struct Resize { int height, width; Scaling scaling; };
+struct Resize { Number height, width; Scaling scaling; };
 struct ResizeShort { Number side; int longest; Scaling scaling; };  // 0 leaves either open
+struct Crop { int top, left, height, width; };  // black where it reaches outside
 struct CropArea { Range share, ratio, log_ratio; Library library; };
 struct CenterCrop { int height, width; bool may_pad; };
 struct RandomCrop {
@@ -74,6 +80,7 @@ struct Warp { Number matrix[6]; Sampling sampling; };  // from the result's (x, 
 struct Rotate { Number degrees; bool expand, has_centre; double centre[2]; Sampling sampling; };
 struct Recolour { Adjustment adjustment; Number amount; bool as_tensor; };
 struct Reorder { int channels[3]; };
+struct MapBytes { uint8_t table[768]; };  // by channel and byte
 struct KernelBlur { int height, width; Number sigma; };
 
 // These act on the output, so no other op may follow them.

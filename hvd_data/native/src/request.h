@@ -21,6 +21,10 @@ struct Shape { int64_t height, width; };
 // What to do about an EXIF orientation. kRefuse leaves a picture that has one to Python.
 enum class Turning { kIgnore, kApply, kRefuse };
 
+// Which PNGs with an alpha channel lose it here; the others are left to Python. A drawing that lies
+// wholly in its alpha has one flat colour.
+enum class Alpha { kDrop, kUnlessFlat, kRefuse };
+
 // One image for each slot `s`: a file, a stretch of a file, or a stretch of memory.
 struct Inputs {
   // File `f = files[s]` is root + names[name_bounds[f]:name_bounds[f + 1]]. Null for memory.
@@ -36,8 +40,12 @@ struct Inputs {
   bool planar;
   Shape shape;
 
+  Block edits;  // made before each view's own ops; they draw nothing
+
   Turning turning;
+  Alpha alpha;
   bool is_mask;
+  int64_t palette;  // unless negative, the CRC of the PLTE chunk that a mask must have; 0 for none
   int64_t max_pixels;
   int reduce_to;  // unless 0, an image is halved up to three times while its sides stay this long
   const uint8_t* cache;  // null without one

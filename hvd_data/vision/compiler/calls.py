@@ -14,7 +14,7 @@ from hvd_data.native.inputs import Inputs, decoded
 from hvd_data.native.memory import BatchMemory
 from hvd_data.native.numbers import Number
 from hvd_data.native.ops import parts_of
-from hvd_data.native.program import Program
+from hvd_data.native.program import Program, Shape
 from hvd_data.native.request import Renderer, Rendering, Request
 
 _UNRANDOM = {"constant", "resize", "resize_short", "center_crop", "pad"}
@@ -44,10 +44,23 @@ class ProgramRunner:
             rendering = self._render(program, loaded)
         return rendering if isinstance(rendering, Rendering) else None
 
-    def _render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | Status:
+    def render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | None:
+        """Without Pillow's help."""
+        rendering = self._render(program, inputs)
+        return rendering if isinstance(rendering, Rendering) else None
+
+    def shape_of(self, program: Program, inputs: Sequence[Inputs]) -> Shape | None:
+        """Of the first input, from its header. The program must draw nothing."""
+        status = self._renderer.prepare(self._request(program)[0], 0, inputs)
+        return self._renderer.source_shape if status is Status.DONE else None
+
+    def _request(self, program: Program) -> tuple[Request, GeneratorStates | None]:
         if id(program) not in self._requests:
             self._requests[id(program)] = _request_for(program)
-        request, states = self._requests[id(program)]
+        return self._requests[id(program)]
+
+    def _render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | Status:
+        request, states = self._request(program)
         if states is None:
             return self._renderer.render(request, 0, inputs)
         with self._lock:

@@ -32,12 +32,13 @@ class Chain:
     ops: tuple[Op, ...] = ()
     mask_ops: tuple[Op, ...] = ()
     has_erased: bool = False
+    came_grey: bool = False
 
 
 def recognise_chain(
     steps: Sequence[Any], form: Form = PILLOW, mask: Form | None = None, *, on_pairs: bool = False
 ) -> Chain:
-    chain = Chain(ByteTable.of(form, mask))
+    chain = Chain(ByteTable.of(form, mask), came_grey=form.channels == 1)
     for place, step in enumerate(steps):
         try:
             if on_pairs:
@@ -67,7 +68,7 @@ def _extended(chain: Chain, step: Any) -> Chain:
             raise Unrecognised(f"these arguments ({error})") from error
         table = table.with_patch(found.colour)
         return replace(chain, table=table, ops=(*chain.ops, found.op), has_erased=True)
-    subject = Subject(table.form)
+    subject = Subject(table.form, may_be_mask=chain.came_grey)
     makes_grey = type(step) in (v1.Grayscale, v2.Grayscale) and step.num_output_channels == 1
     if makes_grey and is_plain(step):
         step, table = v2.Grayscale(table.form.channels), table.in_one_channel()

@@ -99,7 +99,7 @@ def steps_with_companions(steps: Sequence[Any], form: Form) -> tuple[list[Any], 
 
 def _converts_followers(step: Any) -> bool:
     """The other conversions hand masks, boxes and points on as they are."""
-    return type(step) is v2.ToPureTensor or isinstance(getattr(step, "dtype", None), dict)
+    return step.__class__ is v2.ToPureTensor or isinstance(getattr(step, "dtype", None), dict)
 
 
 def _may_be_image(leaf: Any) -> bool:

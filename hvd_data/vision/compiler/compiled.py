@@ -4,10 +4,10 @@ import os
 import threading
 from typing import Any
 
-import torch
-
 from hvd_data.native import core
+from hvd_data.vision.compiler.albumentations import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner
+from hvd_data.vision.compiler.deferred.picture import deferring
 from hvd_data.vision.compiler.encoded import ENCODED, Opener, check_upright
 from hvd_data.vision.compiler.obstacles import Unrecognised
 from hvd_data.vision.compiler.pipelines import Obstacle, recognise
@@ -15,6 +15,7 @@ from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.settings import TransformSettings
 from hvd_data.vision.compiler.stages import Stages, described
 from hvd_data.vision.compiler.steps import Wrapper
+from hvd_data.vision.transforms.albumentations import apply_transform, is_albumentations
 
 
 def compile(transform: Any, *, exif: bool = False, strict: bool = False) -> "Compiled":
@@ -49,6 +50,8 @@ class Compiled(Wrapper):
         return f"compile({self.transform!r})"
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        if "image" in keywords and not inputs and is_albumentations(self.transform):
+            return self._by_keyword(**keywords)
         stages = None if keywords else self._stages()
         if inputs and isinstance(inputs[0], ENCODED):
             if self._exif and len(inputs) > 1:
@@ -56,7 +59,18 @@ class Compiled(Wrapper):
             opener = self._runtime.threads.opener if stages else Opener(self._exif)
             unread = opener.unread(inputs[0])
             inputs = (unread if stages else unread.load()[0], *inputs[1:])
-        return stages(*inputs) if stages else self.transform(*inputs, **keywords)
+        with deferring():
+            if keywords:
+                return self.transform(*inputs, **keywords)
+            return stages(*inputs) if stages else apply_transform(self.transform, *inputs)
+
+    def _by_keyword(self, image: Any, **data: Any) -> dict[str, Any]:
+        """As an albumentations pipeline is called."""
+        has_core = self._stages() is not None
+        if isinstance(image, ENCODED):
+            unread = self._runtime.threads.opener.unread(image)
+            image = unread if has_core else unread.load()[0]
+        return Albumentations(self.transform).by_keyword(image, **data)
 
     def explain(self) -> str:
         """Which steps are native and, of the others, what is in the way."""
@@ -79,14 +93,17 @@ class Compiled(Wrapper):
         """This thread's, for the transform as it is now. None without a core."""
         runtime = self._runtime.in_this_process()
         own = runtime.threads
-        basis = self.transform, torch.get_default_dtype()
-        if not hasattr(own, "settings") or own.basis != basis or not own.settings.is_current():
+        if (
+            not hasattr(own, "settings")
+            or own.transform is not self.transform
+            or not own.settings.is_current()
+        ):
             if self._strict and (obstacle := self._obstacle()) is not None:
                 raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
             own.stages, own.opener = None, Opener(self._exif)
             if core.problem() is None:
                 own.stages = Stages(self.transform, ProgramRunner(runtime.lock), runtime.checks)
-            own.basis, own.settings = basis, TransformSettings(self.transform)
+            own.transform, own.settings = self.transform, TransformSettings(self.transform)
         stages: Stages | None = own.stages
         return stages
 

@@ -50,11 +50,8 @@ class ByteTable:
     @classmethod
     def of(cls, form: Form, mask: Form | None) -> "ByteTable":
         values = (np.arange(_ENTRIES) % _BYTES).astype(np.uint8)
-        return cls(
-            form.of(torch.from_numpy(values.repeat(3).reshape(1, -1, 3)).permute(2, 0, 1)),
-            form,
-            mask,
-        )
+        row = values.repeat(form.channels or 1).reshape(1, _ENTRIES, -1)
+        return cls(form.of(torch.from_numpy(row).permute(2, 0, 1)), form, mask)
 
     def converted(self, step: Any) -> "ByteTable":
         image, mask = self._copy(), self.mask

@@ -72,7 +72,7 @@ def recognise_stretch(
     steps: Sequence[Any], takes: tuple[Form, ...] = (PILLOW,), *, with_companions: bool = False
 ) -> Stretch:
     """As many of `steps` as one run of the core can do, from the first on."""
-    if steps and type(steps[0]) is MultiView and takes == (PILLOW,) and not with_companions:
+    if steps and steps[0].__class__ is MultiView and takes == (PILLOW,) and not with_companions:
         return _views(steps[0], steps[1:])
     for_companions: list[Any] = []
     if with_companions:

@@ -18,6 +18,7 @@ from hvd_data.native.request import Renderer, Rendering, Request
 from hvd_data.seeding import generators_kept, set_seeds
 from hvd_data.vision.compiler.obstacles import Unrecognised, need
 from hvd_data.vision.compiler.pipelines import Pipeline
+from hvd_data.vision.compiler.stand_ins import running
 
 _OUTPUTS_TO_COMPARE = 6
 _TRIALS_FOR_MANY_CHOICES = 32
@@ -49,7 +50,7 @@ class SelfChecks:
 def self_check(pipeline: Pipeline) -> list[Shape] | None:
     """Returns the outputs' shapes if they seem fixed. Leaves the global generators as they were."""
     program, renderer, shapes = pipeline.program, Renderer(), []
-    with generators_kept():
+    with generators_kept(), running(None):
         for seed in range(_trial_count(program)):
             seeds = np.arange(3 * seed, 3 * seed + 3, dtype=np.uint32)
             states = GeneratorStates(1, program.draws_from)
@@ -86,7 +87,7 @@ def _pictures(seed: int, forms: tuple[Form, ...]) -> Iterator[list[Any]]:
         coarse = generator.integers(256, size=(height // 8, width // 8, 3), dtype=np.uint8)
         image = Image.fromarray(coarse).resize((width, height))
         if form.kind is Image.Image:
-            return image
+            return image if form.channels == 3 else image.convert("L")
         planes = torch.from_numpy(np.array(image)).permute(2, 0, 1)
         return form.of(planes if form.channels else planes[0].to(form.dtype).contiguous())
 

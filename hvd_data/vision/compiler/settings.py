@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from hvd_data.libraries import TRUSTED_LIBRARIES
 from hvd_data.vision.compiler.steps import Wrapper
 
@@ -13,11 +15,12 @@ class TransformSettings:
         self._containers: list[Any] = []
         self._copies: list[Any] = []
         self._seen: set[int] = set()
+        self._dtype = torch.get_default_dtype()  # it decides how transforms draw
         self._note(transform)
 
     def is_current(self) -> bool:
         try:
-            return self._containers == self._copies
+            return self._containers == self._copies and self._dtype == torch.get_default_dtype()
         except (RuntimeError, ValueError):  # an array or a tensor has been replaced
             return False
 

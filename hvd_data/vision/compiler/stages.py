@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from PIL import Image
@@ -10,23 +10,33 @@ from PIL import Image
 from hvd_data.native import core
 from hvd_data.native.inputs import decoded
 from hvd_data.native.ops import Op, parts_of
-from hvd_data.native.program import PILLOW, Form, form_of
+from hvd_data.native.program import PILLOW, Form, Shape, form_of
+from hvd_data.vision.compiler.albumentations import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 from hvd_data.vision.compiler.companions import CallArguments
+from hvd_data.vision.compiler.deferred.picture import Deferred, picture_of, pixels_of
+from hvd_data.vision.compiler.deferred.pixels import planes_of
 from hvd_data.vision.compiler.obstacles import Unrecognised, name_of
 from hvd_data.vision.compiler.pipelines import Stretch, recognise_stretch
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.steps import flattened, is_plain, is_v2, unwrapped
+from hvd_data.vision.transforms.albumentations import is_albumentations
 from hvd_data.vision.transforms.multi_view import MultiView
 
-# Pillow does these alone in less time than the pixels take to reach the core and come back.
+# Of an image that a stretch gets: still encoded, a deferred picture, or in memory.
+State = Literal["file", "deferred", "made"]
+
+# Pillow does these alone in less time than the pixels take to reach the core and come back, and a
+# deferred picture only notes them.
 _CHEAP = {"let", "choose", "crop_area", "center_crop", "random_crop", "pad", "mirror"}
 
 
-def _is_worth_a_copy(stretch: Stretch) -> bool:
+def _is_worth_a_copy(stretch: Stretch, is_deferred: bool) -> bool:
     program = stretch.pipeline.program
     codes = {part.code for part in parts_of(program.views) if isinstance(part, Op)}
-    return not codes <= _CHEAP or any(form.dtype.is_floating_point for form in program.forms)
+    makes_floats = any(form.dtype.is_floating_point for form in program.forms)
+    makes_tensors = any(form.kind is not Image.Image for form in program.forms)
+    return not codes <= _CHEAP or makes_floats or (is_deferred and makes_tensors)
 
 
 class Stages:
@@ -37,16 +47,19 @@ class Stages:
         self._transform, self._runner, self._checks = transform, runner, checks
         self._steps = list(flattened(transform))
         self._takes_several = is_v2(unwrapped(transform))
+        whole = unwrapped(transform)
+        self._albumentations = Albumentations(whole) if is_albumentations(whole) else None
         self._stretches: dict[tuple[Any, ...], Stretch | None] = {}
         self._views = {
             place: [Stages(one, runner, checks) for one in step.transforms]
             for place, step in enumerate(self._steps)
-            if type(step) is MultiView and is_plain(step)
+            if step.__class__ is MultiView and is_plain(step)
         }
-        self._decoding = recognise_stretch([]).pipeline.program
 
     def __call__(self, *arguments: Any) -> Any:
         """The first may be `Unread`."""
+        if self._albumentations is not None:
+            return self._albumentations(*arguments)
         if len(arguments) != 1 and not self._takes_several:
             return self._transform(*self._read(arguments))
         several, place = len(arguments) > 1, 0
@@ -55,7 +68,8 @@ class Stages:
                 place, arguments = done
                 continue
             if place in self._views and not several:
-                result = self._each_view(self._views[place], arguments[0])
+                (shared,) = self._read(arguments)
+                result = [view(shared) for view in self._views[place]]
             else:
                 result = self._steps[place](*self._read(arguments))
             place, arguments = place + 1, tuple(result) if several else (result,)
@@ -63,9 +77,14 @@ class Stages:
 
     def plan(self, with_companions: bool = False) -> Iterator[tuple[bool, str]]:
         """Whether each step is native, and its name, if Python's steps keep their input's form."""
+        if self._albumentations is not None:
+            yield from ((is_native, name_of(one)) for is_native, one in self._albumentations.plan())
+            return
         place, form = 0, PILLOW
         while place < len(self._steps):
-            stretch = self._stretch(place, form, with_companions, is_unread=place == 0)
+            stretch = self._stretch(
+                place, form, with_companions, "file" if place == 0 else "deferred"
+            )
             if stretch is not None:
                 yield from ((True, name) for name in stretch.pipeline.names)
                 place, form = place + stretch.length, stretch.pipeline.program.forms[0]
@@ -75,17 +94,6 @@ class Stages:
             if place not in self._views:
                 yield False, _name_with_parts(self._steps[place])
             place += 1
-
-    def _each_view(self, views: Sequence["Stages"], image: Any) -> list[Any]:
-        """Views that begin natively all read the core's pixels, with no Pillow image between."""
-        rendering = None
-        if isinstance(image, Unread) and all(one._stretch(0, PILLOW, False, True) for one in views):
-            rendering = self._runner.run(self._decoding, image)
-        if rendering is None:
-            (shared,) = self._read((image,))
-        else:
-            shared = Unread([decoded(rendering.outputs[0])], image.load)
-        return [view(shared) for view in views]
 
     def _natively(
         self, place: int, arguments: tuple[Any, ...]
@@ -97,41 +105,41 @@ class Stages:
             if (call := CallArguments.of(arguments)) is None:
                 return None
             image = call.image
-        is_unread = isinstance(image, Unread)
-        form = PILLOW if is_unread else form_of(image)
-        stretch = form and self._stretch(place, form, call is not None, is_unread)
-        if not stretch:
+        state: State = "deferred" if isinstance(image, Deferred) else "made"
+        form, state = (PILLOW, "file") if isinstance(image, Unread) else (form_of(image), state)
+        stretch = form and self._stretch(place, form, call is not None, state)
+        if not stretch or (call and state != "file" and not call.fits(_shape(image))):
             return None
         program = stretch.pipeline.program
         before = None if call is None else torch.default_generator.get_state()
-        rendering = self._runner.run(
-            program, image if isinstance(image, Unread) else _as_unread(image)
-        )
-        if rendering is None:
+        if (rendering := self._runner.run(program, _as_unread(image))) is None:
             return None
-        result = program.result(rendering.outputs)
-        if isinstance(result, Image.Image) and isinstance(image, Image.Image):
-            result.info = image.info.copy()
+        info = image.info if isinstance(image, Image.Image) else {}
+        images = [
+            picture_of(output, info) if made.kind is Image.Image else made.of(output)
+            for made, output in zip(program.forms, rendering.outputs, strict=True)
+        ]
+        result = program.packaging.result(images, rendering.source)
         if call is None or before is None:
             return place + stretch.length, (result,)
         after = torch.default_generator.get_state()
         torch.default_generator.set_state(before)
-        if not call.fits(rendering.source):
+        if state == "file" and not call.fits(rendering.source):
             return None
         arguments = call.after(result, stretch.for_companions)
         torch.default_generator.set_state(after)
         return place + stretch.length, arguments
 
     def _stretch(
-        self, place: int, form: Form, with_companions: bool, is_unread: bool
+        self, place: int, form: Form, with_companions: bool, state: State
     ) -> Stretch | None:
-        case = place, form.kind, form.dtype, form.channels, with_companions, is_unread
+        case = place, form.kind, form.dtype, form.channels, with_companions, state
         if case not in self._stretches:
             self._stretches[case] = None
-            if form.dtype == torch.uint8 and form.channels == 3:
+            if form.dtype == torch.uint8 and (form.channels == 3 or form.kind is Image.Image):
                 steps = self._steps[place:]
                 found = recognise_stretch(steps, (form,), with_companions=with_companions)
-                if found.length and (is_unread or _is_worth_a_copy(found)):
+                if found.length and (state == "file" or _is_worth_a_copy(found, state != "made")):
                     with contextlib.suppress(Unrecognised):
                         self._checks.shapes_of(found.pipeline)
                         self._stretches[case] = found
@@ -141,9 +149,8 @@ class Stages:
         """With a Pillow image in place of an `Unread`. The core decodes faster than Pillow."""
         if not arguments or not isinstance(unread := arguments[0], Unread):
             return arguments
-        rendering = self._runner.run(self._decoding, unread)
-        image = unread.load()[0] if rendering is None else self._decoding.result(rendering.outputs)
-        return image, *arguments[1:]
+        planes = planes_of(unread, "RGB")
+        return unread.load()[0] if planes is None else picture_of(planes, {}), *arguments[1:]
 
 
 def _name_with_parts(step: Any) -> str:
@@ -154,7 +161,15 @@ def _name_with_parts(step: Any) -> str:
 
 
 def _as_unread(image: Any) -> Unread:
-    return Unread([decoded(image)], lambda: [image])
+    if isinstance(image, Unread):
+        return image
+    pixels = pixels_of(image)
+    return pixels.unread() if pixels else Unread([decoded(image)], lambda: [image])
+
+
+def _shape(image: Any) -> Shape:
+    height, width = image.size[::-1] if isinstance(image, Image.Image) else image.shape[-2:]
+    return height, width
 
 
 def described(plan: Sequence[tuple[bool, str]]) -> str:

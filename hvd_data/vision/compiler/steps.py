@@ -35,7 +35,7 @@ def is_plain(step: Any) -> bool:
     """Whether it does what its class does: no hooks, and no method replaced."""
     own = getattr(step, "__dict__", {})
     replaced = any(callable(getattr(type(step), name, None)) for name in own)
-    replaced |= not is_unpatched(getattr(step, "forward", type(step).__call__))
+    replaced |= not is_unpatched(getattr(step, "forward", step.__class__.__call__))
     return not (replaced or own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
 
 

@@ -113,6 +113,7 @@ def test_python_steps_alone_run_in_python(path, monkeypatch):
     fast = compile(v1.Compose(steps))
     assert "RandomResizedCrop, ColorJitter, ToTensor; Python runs noisy." in fast.explain()
     assert "Remove noisy" in fast.explain()
+    fast(path)
     for name in ("resized_crop", "adjust_brightness", "to_tensor"):
         monkeypatch.setattr(v1.functional, name, None)
     monkeypatch.setattr(Image, "open", None)

@@ -97,7 +97,7 @@ const SeekPoint* SeekStore::find(const ContentHash& hash, int count) const {
     const uint64_t offset = __atomic_load_n(slot(hash, probe), __ATOMIC_ACQUIRE);
     if (!offset) break;
     const auto* entry = reinterpret_cast<const Entry*>(words_ + offset / 8);
-    if (entry->hash == hash && entry->count == static_cast<uint64_t>(count))
+    if (entry->hash == hash && (count == kAnyCount || entry->count == static_cast<uint64_t>(count)))
       return reinterpret_cast<const SeekPoint*>(entry + 1);
   }
   return nullptr;

@@ -52,9 +52,12 @@ class SeekStore {
 
   bool has_room_for(int count) const;
   const SeekPoint* find(const ContentHash& hash, int count) const;
+  // Whether the file has been decoded whole. A table of no points says only that.
+  bool knows(const ContentHash& hash) const { return find(hash, kAnyCount); }
   void add(const ContentHash& hash, const SeekPoint* points, int count) const;
 
  private:
+  static constexpr int kAnyCount = -1;
   struct Entry {
     ContentHash hash;
     uint64_t count;

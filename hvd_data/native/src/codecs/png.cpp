@@ -77,6 +77,7 @@ bool PngDecoder::open(Bytes file) {
   stream_ = {joined, 0};
   file.take(8);
   bool palette_read = false;
+  palette_crc_ = 0;
   for (std::string_view last;;) {
     const uint32_t length = file.take32();
     Bytes content = file.take(size_t{4} + length);
@@ -99,6 +100,7 @@ bool PngDecoder::open(Bytes file) {
       require(!palette_read && !stream_.size && length % 3 == 0 && length <= sizeof palette_);
       std::fill(std::copy_n(content.data, length, palette_), std::end(palette_), 0);
       palette_read = true;
+      if (has_palette_) palette_crc_ = crc;
     } else if (name == "IDAT") {
       require(!stream_.size || last == name);
       std::copy_n(content.data, length, joined + stream_.size);

@@ -12,6 +12,8 @@ class PngDecoder {
   // False for another kind.
   bool open(Bytes file);
   Size size() const { return size_; }
+  bool has_alpha() const { return channels_ % 2 == 0; }
+  uint32_t palette_crc() const { return palette_crc_; }
   bool has_one_channel() const { return channels_ == 1; }
   // Makes `decode` give a palette's indices in place of its colours.
   void ignore_palette() { has_palette_ = false; }
@@ -19,6 +21,7 @@ class PngDecoder {
   Planes decode(Rect region, Scratch& scratch);
 
  private:
+  uint32_t palette_crc_;
   Size size_;
   int channels_;
   bool has_palette_;

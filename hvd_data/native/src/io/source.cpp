@@ -5,6 +5,19 @@
 #include "ops/geometry.h"
 
 namespace hvd {
+namespace {
+
+bool is_flat(const Planes& image) {
+  for (int c = 0; c < image.distinct_planes(); ++c) {
+    const auto differs = [first = *image.data[c]](uint8_t value) { return value != first; };
+    for (int y = 0; y < image.height; ++y) {
+      if (std::any_of(image.row(c, y), image.row(c, y) + image.width, differs)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
 
 const std::optional<FileKey>& Source::find(const Inputs& inputs, int64_t slot) {
   inputs_ = &inputs;
@@ -42,8 +55,9 @@ bool Source::open_png() {
   if (!png_.open(bytes_) || !admit(png_.size()) || reduction_ > 1) return false;
   kind_ = Kind::kPng;
   size_ = png_.size();
-  if (inputs_->is_mask) png_.ignore_palette();
-  return !inputs_->is_mask || png_.has_one_channel();
+  if (!inputs_->is_mask) return !png_.has_alpha() || inputs_->alpha != Alpha::kRefuse;
+  png_.ignore_palette();
+  return png_.has_one_channel() && (inputs_->palette < 0 || inputs_->palette == png_.palette_crc());
 }
 
 bool Source::open_jpeg() {
@@ -85,7 +99,11 @@ Planes Source::copy_decoded(Rect region) {
 }
 
 Planes Source::decode(Rect region) {
-  if (kind_ == Kind::kPng) return png_.decode(region, scratch_);
+  if (kind_ == Kind::kPng) {
+    const Planes colour = png_.decode(region, scratch_);
+    require(!(png_.has_alpha() && inputs_->alpha == Alpha::kUnlessFlat && is_flat(colour)));
+    return colour;
+  }
   const Size whole = reduced(header_.size, reduction_);
   region = stored_region(region, whole, orientation_);
   if (kind_ == Kind::kCommonJpeg)

@@ -19,6 +19,7 @@ class Source {
   bool open();
 
   Size size() const { return size_; }
+  const Block& edits() const { return inputs_->edits; }
   // Read-only, and valid until the next call.
   Planes read(Rect region);
 

@@ -149,6 +149,12 @@ Planes to_grey(const Planes& image, bool as_tensor, Scratch& scratch) {
   });
 }
 
+Planes map_bytes(const Planes& image, const uint8_t* tables, Scratch& scratch) {
+  return map_channels(image, scratch, [=](int channel, uint8_t* table) {
+    std::copy_n(tables + 256 * channel, 256, table);
+  });
+}
+
 Planes solarize(const Planes& image, int threshold, Scratch& scratch) {
   return map_pixels(image, scratch, [=](Pixel p) {
     return p.each([=](int value) { return value < threshold ? value : 255 - value; });

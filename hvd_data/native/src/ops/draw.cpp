@@ -38,6 +38,7 @@ class Drawer {
       HVD_CASE(Choose);
       HVD_CASE(Resize);
       HVD_CASE(ResizeShort);
+      HVD_CASE(Crop);
       HVD_CASE(CropArea);
       HVD_CASE(CenterCrop);
       HVD_CASE(RandomCrop);
@@ -47,6 +48,7 @@ class Drawer {
       HVD_CASE(Rotate);
       HVD_CASE(Recolour);
       HVD_CASE(Reorder);
+      HVD_CASE(MapBytes);
       HVD_CASE(KernelBlur);
       HVD_CASE(Erase);
       HVD_CASE(ScaleSaturation);
@@ -62,7 +64,10 @@ class Drawer {
     if (number_.expect(0 <= branch && branch < op.count)) draw(op.branches[branch]);
   }
 
-  void draw(const op::Resize& op) { resize({op.height, op.width}, op.scaling); }
+  void draw(const op::Resize& op) {
+    const int height = rounded(number_(op.height)), width = rounded(number_(op.width));
+    resize({height, width}, op.scaling);
+  }
 
   void draw(const op::ResizeShort& op) {
     const double shorter = std::min(size_.height, size_.width),
@@ -74,6 +79,13 @@ class Drawer {
     }
     if (size_.width > size_.height) std::swap(new_short, new_long);
     resize({rounded(new_long), rounded(new_short)}, op.scaling);
+  }
+
+  void draw(const op::Crop& op) {
+    const Rect box{op.top, op.left, op.height, op.width};
+    const bool is_inside = std::min(box.top, box.left) >= 0 && box.bottom() <= size_.height &&
+                           box.right() <= size_.width;
+    add(is_inside ? Action::kCrop : Action::kPad, box, &kBlack);
   }
 
   void draw(const op::CropArea& op) {
@@ -164,6 +176,7 @@ class Drawer {
 
   void draw(const op::Recolour& op) { recolour(Action::kRecolour, &op, number_(op.amount)); }
   void draw(const op::Reorder& op) { recolour(Action::kReorder, &op, 0); }
+  void draw(const op::MapBytes& op) { recolour(Action::kMapBytes, &op, 0); }
 
   void draw(const op::KernelBlur& op) {
     number_.expect(op.width / 2 < size_.width && op.height / 2 < size_.height);
@@ -275,13 +288,15 @@ class Drawer {
 
 }  // namespace
 
-bool draw_view(const ViewProgram& program, Size source, Generators& generators, View& view) {
+bool draw_view(const ViewProgram& program, Size source, const Block& edits, Generators& generators,
+               View& view) {
   view.program = &program;
   view.edits.clear();
   view.patches.clear();
   view.float_edits = {};
   view.size = source;
-  return Drawer(generators, view).draw(program.ops);
+  Drawer drawer(generators, view);
+  return drawer.draw(edits) && drawer.draw(program.ops);
 }
 
 }  // namespace hvd

@@ -46,6 +46,7 @@ Rect input_region(const Edit& edit) {
       return looks_at_one_pixel(edit.as<op::Recolour>().adjustment) ? window
                                                                     : Rect::all(edit.input);
     case Action::kReorder:
+    case Action::kMapBytes:
       return window;
     default:
       return Rect::all(edit.input);
@@ -53,12 +54,11 @@ Rect input_region(const Edit& edit) {
 }
 
 Planes resize(const Edit& edit, const Planes& image, Resizer& resizer, Scratch& scratch) {
-  const auto [filter, may_go_down_first] = edit.as<Scaling>();
+  const Scaling& scaling = edit.as<Scaling>();
   const Size from = edit.input, to = edit.output.size();
-  if (is_nearest(filter)) return resize_nearest(image, from, to, filter, edit.window, scratch);
-  const bool down_first =
-      may_go_down_first && from.height - to.height > std::max(2 * (from.width - to.width), 0);
-  return resizer.resize(image, from, to, filter, down_first, edit.window, scratch);
+  if (is_nearest(scaling.filter))
+    return resize_nearest(image, from, to, scaling.filter, edit.window, scratch);
+  return resizer.resize(image, from, to, scaling, edit.window, scratch);
 }
 
 Planes mirror(const Planes& image, Mirroring mirroring, Scratch& scratch) {
@@ -123,6 +123,8 @@ Planes apply(const Edit& edit, const Planes& image, Resizer& resizer, Scratch& s
         reordered.data[c] = image.data[edit.as<op::Reorder>().channels[c]];
       return reordered;
     }
+    case Action::kMapBytes:
+      return map_bytes(image, edit.as<op::MapBytes>().table, scratch);
     case Action::kKernelBlur: {
       const auto& op = edit.as<op::KernelBlur>();
       return kernel_blur(image, {op.height, op.width}, edit.amount, scratch).crop(window);

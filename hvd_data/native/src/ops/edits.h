@@ -10,7 +10,17 @@
 
 namespace hvd {
 
-enum class Action { kCrop, kPad, kResize, kMirror, kWarp, kRecolour, kReorder, kKernelBlur };
+enum class Action {
+  kCrop,
+  kPad,
+  kResize,
+  kMirror,
+  kWarp,
+  kRecolour,
+  kReorder,
+  kMapBytes,
+  kKernelBlur,
+};
 
 struct Edit {
   Action action;
@@ -41,7 +51,8 @@ struct View {
 };
 
 // False where the library would raise, or might round a draw another way.
-bool draw_view(const ViewProgram& program, Size source, Generators& generators, View& view);
+bool draw_view(const ViewProgram& program, Size source, const Block& edits, Generators& generators,
+               View& view);
 
 // Works backwards from the result, to set each edit's window and the view's region.
 void narrow_view(View& view);

@@ -69,7 +69,7 @@ Planes flip_columns(const Planes& image, Scratch& scratch) {
 
 void transpose_into(Planes image, Planes to) {
   const int tiled_height = image.height / 8 * 8, tiled_width = image.width / 8 * 8;
-  for (int c = 0; c < 3; ++c) {
+  for (int c = 0; c < to.distinct_planes(); ++c) {
     for (int y = 0; y < tiled_height; y += 8) {
       for (int x = 0; x < tiled_width; x += 8) {
         transpose_tile(image.row(c, y) + x, image.stride, to.row(c, x) + y, to.stride);
@@ -83,7 +83,7 @@ void transpose_into(Planes image, Planes to) {
 }
 
 Planes transpose(const Planes& image, Scratch& scratch) {
-  const Planes to = scratch.next({image.width, image.height});
+  const Planes to = scratch.next_like(image, {image.width, image.height});
   transpose_into(image, to);
   return to;
 }

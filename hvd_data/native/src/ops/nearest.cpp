@@ -11,14 +11,16 @@ class Picker {
         filter_(filter),
         stride_(static_cast<double>(from) / to),
         position_(stride_ / 2),
+        inverted_(1 / (static_cast<double>(to) / from)),
         scale_(static_cast<float>(from) / static_cast<float>(to)) {
     skip(first);
   }
 
   int next() {
-    const double position = filter_ == Filter::kNearest        ? position_
-                            : filter_ == Filter::kTorchNearest ? output_ * scale_
-                                                               : (output_ + 0.5f) * scale_;
+    const double position = filter_ == Filter::kNearest         ? position_
+                            : filter_ == Filter::kOpencvNearest ? output_ * inverted_
+                            : filter_ == Filter::kTorchNearest  ? output_ * scale_
+                                                                : (output_ + 0.5f) * scale_;
     skip(1);
     return std::min(static_cast<int>(position), last_);
   }
@@ -31,7 +33,7 @@ class Picker {
  private:
   int last_, output_ = 0;
   Filter filter_;
-  double stride_, position_;
+  double stride_, position_, inverted_;
   float scale_;
 };
 

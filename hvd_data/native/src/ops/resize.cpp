@@ -9,36 +9,76 @@
 namespace hvd {
 namespace {
 
-constexpr int kSamplesPerPixel = 1024, kWidestSupport = 3;
+constexpr int kSamplesPerPixel = 1024, kWidestSupport = 3, kPillowBits = 22;
 using Curve = std::array<float, (kWidestSupport + 1) * kSamplesPerPixel + 2>;
 
-int support_of(Filter filter) { return static_cast<int>(filter) + 1; }
+double support_of(Filter filter) {
+  if (filter == Filter::kBox) return 0.5;
+  if (filter == Filter::kLanczos) return 3;
+  return filter == Filter::kBicubic || filter == Filter::kOpencvCubic ? 2 : 1;
+}
+
+double sinc(double x) { return x == 0 ? 1 : std::sin(M_PI * x) / (M_PI * x); }
+
+double cubic(double x, double a) {
+  return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * a;
+}
 
 double filter_at(Filter filter, double x) {
+  if (filter == Filter::kBox) return -0.5 < x && x <= 0.5;
+  x = std::abs(x);
   if (x >= support_of(filter)) return 0;
-  if (filter == Filter::kBilinear) return 1 - x;
-  if (filter == Filter::kBicubic)
-    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2;
-  return x == 0 ? 1 : 3 * std::sin(M_PI * x) * std::sin(M_PI * x / 3) / (M_PI * M_PI * x * x);
+  switch (filter) {
+    case Filter::kBicubic:
+      return cubic(x, -0.5);
+    case Filter::kOpencvCubic:
+      return cubic(x, -0.75);
+    case Filter::kLanczos:
+      return sinc(x) * sinc(x / 3);
+    case Filter::kHamming:  // Pillow has these two constants as floats
+      return x == 0 ? 1 : sinc(x) * (0.54f + 0.46f * std::cos(M_PI * x));
+    default:
+      return 1 - x;
+  }
 }
+
+bool is_tabulated(Filter filter) { return filter != Filter::kBox && filter != Filter::kOpencvArea; }
 
 // Tabulated, since Lanczos's sines would take longer than the resizing.
 const auto kCurves = [] {
-  std::array<Curve, 3> curves;
-  for (const Filter filter : {Filter::kBilinear, Filter::kBicubic, Filter::kLanczos}) {
+  std::array<Curve, static_cast<int>(Filter::kOpencvCubic) + 1> curves;
+  for (size_t n = 0; n < curves.size(); ++n) {
     double sample = 0;
-    for (float& value : curves[static_cast<int>(filter)])
-      value = filter_at(filter, sample++ / kSamplesPerPixel);
+    for (float& value : curves[n])
+      value = filter_at(static_cast<Filter>(n), sample++ / kSamplesPerPixel);
   }
   return curves;
 }();
+
+// For `count` inputs, the first of which lies `offset` from the output. Returns the largest share.
+float look_up_shares(Filter filter, double offset, double stretch, int count, float* shares) {
+  const Curve& curve = kCurves[static_cast<int>(filter)];
+  const double step = kSamplesPerPixel / stretch;
+  float sum = 0, peak = 0;
+  for (int tap = 0; tap < count; ++tap) {
+    const float position = std::abs(static_cast<float>((offset + tap) * step));
+    const int below = static_cast<int>(position);
+    sum += shares[tap] = curve[below] + (position - below) * (curve[below + 1] - curve[below]);
+    peak = std::max(peak, shares[tap]);
+  }
+  const float unit = 1 / sum;
+  for (int tap = 0; tap < count; ++tap) shares[tap] *= unit;
+  return peak * unit;
+}
 
 struct Axis {
   Axis(int from, int to, Filter filter)
       : length(from),
         scale(static_cast<double>(from) / to),
-        stretch(std::max(scale, 1.0)),
-        reach(from == to ? 0.5 : support_of(filter) * stretch) {}
+        stretch(filter < Filter::kOpencvLinear ? std::max(scale, 1.0) : 1),
+        reach(from == to                      ? 0.5
+              : filter == Filter::kOpencvArea ? (scale + 1) / 2
+                                              : support_of(filter) * stretch) {}
 
   double centre(int output) const { return (output + 0.5) * scale; }
   int start(int output) const {
@@ -48,23 +88,30 @@ struct Axis {
     return std::min(static_cast<int>(centre(output) + reach + 0.5), length);
   }
 
+  // Of an input whose centre lies `offset` from the output's.
+  double weight(Filter filter, double offset) const {
+    if (filter != Filter::kOpencvArea) return filter_at(filter, offset * (1 / stretch));
+    return std::clamp(reach - std::abs(offset), 0.0, 1.0);  // how much of it the output covers
+  }
+
   int length;
   double scale, stretch, reach;
 };
 
 // Both passes are this, the first on a transposed image: sums of whole rows vectorise anywhere.
-void resize_down_portable(const Planes& from, const Weights& weights, Planes to) {
+template <class Value>
+void sum_rows(const Planes& from, const Weights& weights, const Value* all_values, Planes to) {
   constexpr int kWidth = 32;
   const int shift = weights.shift;
-  for (int c = 0; c < 3; ++c) {
+  for (int c = 0; c < to.distinct_planes(); ++c) {
     for (int y = 0; y < to.height; ++y) {
-      const int16_t* values = &weights.values[static_cast<size_t>(y) * weights.taps];
+      const Value* values = all_values + static_cast<size_t>(y) * weights.taps;
       for (int left = 0; left < to.width; left += kWidth) {
         int sums[kWidth];
         std::fill_n(sums, kWidth, 1 << (shift - 1));
         for (int tap = 0; tap < weights.counts[y]; ++tap) {
           const uint8_t* row = from.row(c, weights.starts[y] + tap) + left;
-          for (int x = 0; x < kWidth; ++x) sums[x] += static_cast<int16_t>(row[x]) * values[tap];
+          for (int x = 0; x < kWidth; ++x) sums[x] += static_cast<Value>(row[x]) * values[tap];
         }
         uint8_t* row = to.row(c, y) + left;
         for (int x = 0; x < kWidth; ++x) row[x] = to_byte(sums[x] >> shift);
@@ -73,9 +120,15 @@ void resize_down_portable(const Planes& from, const Weights& weights, Planes to)
   }
 }
 
+void resize_down_portable(const Planes& from, const Weights& weights, Planes to) {
+  if (weights.wide.empty()) return sum_rows(from, weights, weights.values.data(), to);
+  vectorised([&, from, to] { sum_rows(from, weights, weights.wide.data(), to); });
+}
+
 void resize_across_portable(const Planes& from, const Weights& weights, Planes to, Buffer& spare) {
   constexpr int kBand = 32;
-  const Planes both = spare.planes({from.width + to.width, kBand});
+  Planes both = spare.planes({from.width + to.width, kBand});
+  if (to.distinct_planes() == 1) both = both.first_as_grey();
   const Planes turned = both.crop({0, 0, from.width, kBand});
   const Planes resized = both.crop({from.width, 0, to.width, kBand});
   for (int top = 0; top < to.height; top += kBand) {
@@ -88,14 +141,14 @@ void resize_across_portable(const Planes& from, const Weights& weights, Planes t
 
 void resize_across(const Planes& from, const Weights& weights, const Planes& to, Buffer& spare) {
 #ifdef HVD_AVX2
-  if (use_avx2) return resize_across_avx2(from, weights, to, spare);
+  if (use_avx2 && weights.wide.empty()) return resize_across_avx2(from, weights, to, spare);
 #endif
   resize_across_portable(from, weights, to, spare);
 }
 
 void resize_down(const Planes& from, const Weights& weights, const Planes& to) {
 #ifdef HVD_AVX2
-  if (use_avx2) return resize_down_avx2(from, weights, to);
+  if (use_avx2 && weights.wide.empty()) return resize_down_avx2(from, weights, to);
 #endif
   resize_down_portable(from, weights, to);
 }
@@ -108,18 +161,20 @@ Rect Resizer::region_for(Size from, Size to, Filter filter, Rect window) {
                        down.end(window.bottom() - 1), across.end(window.right() - 1));
 }
 
-Planes Resizer::resize(const Planes& region, Size from, Size to, Filter filter, bool down_first,
+Planes Resizer::resize(const Planes& region, Size from, Size to, const Scaling& scaling,
                        Rect window, Scratch& scratch) {
+  const bool down_first = scaling.may_go_down_first &&
+                          from.height - to.height > std::max(2 * (from.width - to.width), 0);
   Planes image = region;
   for (const bool is_down : {down_first, !down_first}) {
     if (is_down ? from.height == to.height : from.width == to.width) continue;
-    const Planes result =
-        scratch.next(is_down ? Size{window.height, image.width} : Size{image.height, window.width});
+    const Planes result = scratch.next_like(
+        image, is_down ? Size{window.height, image.width} : Size{image.height, window.width});
     if (is_down) {
-      weigh(from.height, to.height, filter, window.top, window.height);
+      weigh(from.height, to.height, scaling, window.top, window.height);
       resize_down(image, weights_, result);
     } else {
-      weigh(from.width, to.width, filter, window.left, window.width);
+      weigh(from.width, to.width, scaling, window.left, window.width);
       resize_across(image, weights_, result, rearranged_);
     }
     image = result;
@@ -127,10 +182,10 @@ Planes Resizer::resize(const Planes& region, Size from, Size to, Filter filter, 
   return image;
 }
 
-void Resizer::weigh(int from, int to, Filter filter, int first, int count) {
+void Resizer::weigh(int from, int to, const Scaling& scaling, int first, int count) {
+  const Filter filter = scaling.filter;
   const Axis axis(from, to, filter);
-  const Curve& curve = kCurves[static_cast<int>(filter)];
-  auto& [taps, shift, starts, counts, values] = weights_;
+  auto& [taps, shift, starts, counts, values, wide] = weights_;
   starts.resize(count);
   counts.resize(count);
   for (int n = 0; n < count; ++n) {
@@ -139,31 +194,38 @@ void Resizer::weigh(int from, int to, Filter filter, int first, int count) {
   }
   taps = round_up(*std::max_element(counts.begin(), counts.end()), 2);
 
-  exact_.assign(static_cast<size_t>(count) * taps, 0);
-  const double step = kSamplesPerPixel / axis.stretch;
+  const size_t total = static_cast<size_t>(count) * taps;
   const int origin = starts[0];
+  wide.assign(scaling.exact ? total : 0, 0);
+  shares_.assign(total, 0);
   float largest = 0;
   for (int n = 0; n < count; ++n) {
-    float *row = &exact_[static_cast<size_t>(n) * taps], sum = 0, peak = 0;
-    const double offset = starts[n] + 0.5 - axis.centre(first + n);
-    for (int tap = 0; tap < counts[n]; ++tap) {
-      const float position = std::abs(static_cast<float>((offset + tap) * step));
-      const int below = static_cast<int>(position);
-      sum += row[tap] = curve[below] + (position - below) * (curve[below + 1] - curve[below]);
-      peak = std::max(peak, row[tap]);
+    const size_t row = static_cast<size_t>(n) * taps;
+    const double centre = axis.centre(first + n);
+    if (scaling.exact || !is_tabulated(filter)) {
+      precise_.resize(counts[n]);
+      double sum = 0;
+      for (int tap = 0; tap < counts[n]; ++tap)
+        sum += precise_[tap] = axis.weight(filter, starts[n] + tap - centre + 0.5);
+      for (int tap = 0; sum != 0 && tap < counts[n]; ++tap) {
+        const double share = precise_[tap] / sum;
+        largest = std::max(largest, shares_[row + tap] = share);
+        if (scaling.exact) wide[row + tap] = share * (1 << kPillowBits) + std::copysign(0.5, share);
+      }
+    } else {
+      largest = std::max(largest, look_up_shares(filter, starts[n] + 0.5 - centre, axis.stretch,
+                                                 counts[n], &shares_[row]));
     }
-    const float share = 1 / sum;
-    for (int tap = 0; tap < counts[n]; ++tap) row[tap] *= share;
-    largest = std::max(largest, peak * share);
     starts[n] -= origin;
   }
 
-  // As many bits as fit, up to Pillow's 22.
-  for (shift = 22; largest * (1 << shift) > 32767;) --shift;
-  values.resize(exact_.size() + 16);
+  shift = kPillowBits;
+  if (scaling.exact) return;
+  while (largest * (1 << shift) > 32767) --shift;
+  values.resize(total + 16);
   const float unit = static_cast<float>(1 << shift);
-  for (size_t n = 0; n < exact_.size(); ++n) {
-    values[n] = static_cast<int16_t>(exact_[n] * unit + std::copysign(0.5f, exact_[n]));
+  for (size_t n = 0; n < total; ++n) {
+    values[n] = static_cast<int16_t>(shares_[n] * unit + std::copysign(0.5f, shares_[n]));
   }
 }
 

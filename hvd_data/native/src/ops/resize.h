@@ -1,4 +1,4 @@
-// Antialiased resizing with Pillow's filters, order of passes and rounding between them.
+// Resizing with Pillow's or OpenCV's filters, in two passes that each round to bytes.
 #pragma once
 
 #include <vector>
@@ -15,6 +15,7 @@ struct Weights {
   std::vector<int> starts;      // by output: its first input, within the region
   std::vector<int> counts;      // by output: the taps that lie within the region
   std::vector<int16_t> values;  // by output and tap, with a vector's room after the last
+  std::vector<int32_t> wide;    // in their place, for an exact Scaling
 };
 
 class Resizer {
@@ -24,14 +25,15 @@ class Resizer {
 
   // `region` holds that part; the result is the window. Each pass clips its overshoots, so their
   // order shows on sharp edges.
-  Planes resize(const Planes& region, Size from, Size to, Filter filter, bool down_first,
-                Rect window, Scratch& scratch);
+  Planes resize(const Planes& region, Size from, Size to, const Scaling& scaling, Rect window,
+                Scratch& scratch);
 
  private:
-  void weigh(int from, int to, Filter filter, int first, int count);
+  void weigh(int from, int to, const Scaling& scaling, int first, int count);
 
   Weights weights_;
-  std::vector<float> exact_;
+  std::vector<float> shares_;
+  std::vector<double> precise_;
   Buffer rearranged_;
 };
 

@@ -141,7 +141,7 @@ HVD_AVX2 void down(Planes from, const Weights& weights, Planes to) {
     const int16_t* values = &weights.values[static_cast<size_t>(y) * weights.taps];
     const int count = weights.counts[y];
     const auto kernel = count <= 2 ? down_row<1> : count <= 4 ? down_row<2> : down_row<0>;
-    for (int c = 0; c < 3; ++c) {
+    for (int c = 0; c < to.distinct_planes(); ++c) {
       kernel(from.row(c, weights.starts[y]), from.stride, values, count, weights.shift,
              to.row(c, y), to.width);
     }
@@ -162,7 +162,7 @@ void resize_across_avx2(const Planes& from, const Weights& weights, const Planes
                       : pairs == 1 ? across_grouped<true, 1>
                       : pairs == 2 ? across_grouped<true, 2>
                                    : across_grouped<true, 0>;
-  for (int c = 0; c < 3; ++c) {
+  for (int c = 0; c < to.distinct_planes(); ++c) {
     for (int top = 0; top < to.height; top += kRows) {
       const uint8_t* rows[kRows];
       uint8_t* results[kRows];

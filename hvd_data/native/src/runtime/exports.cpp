@@ -20,6 +20,13 @@ void hvd_keep_seek_tables_in(int descriptor, int64_t size) {
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (memory != MAP_FAILED) seek_store = SeekStore(static_cast<uint8_t*>(memory), size);
 }
+bool hvd_is_known_sound(const uint8_t* file, int64_t size) {
+  return seek_store.knows(hash_of({file, static_cast<size_t>(size)}));
+}
+void hvd_note_as_sound(const uint8_t* file, int64_t size) {
+  const ContentHash hash = hash_of({file, static_cast<size_t>(size)});
+  if (!seek_store.knows(hash)) seek_store.add(hash, nullptr, 0);
+}
 int hvd_vector_bits() { return use_avx512 ? 512 : use_avx2 ? 256 : 0; }
 void hvd_limit_vectors(int bits) { limit_vectors(bits); }
 double hvd_time_first_byte(const char* path, int64_t offset, int64_t* size) {

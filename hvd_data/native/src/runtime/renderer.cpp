@@ -71,7 +71,8 @@ Status Renderer::open_and_draw(const Request& request, int64_t slot) {
     Generators& generators = n && program.repeats_draws ? repeated_ : generators_;
     if (n == 0 || program.repeats_draws) start_generators(request, slot, generators);
     View& view = views_[n];
-    if (!draw_view(program, source_size(), generators, view)) return Status::kDeclined;
+    if (!draw_view(program, source_size(), sources_[program.source].edits(), generators, view))
+      return Status::kDeclined;
     narrow_view(view);
     for (const Edit& edit : view.edits) pixels_ = std::max(pixels_, edit.window.size().area());
     Size size = view.size;

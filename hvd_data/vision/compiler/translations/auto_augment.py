@@ -85,7 +85,7 @@ def _magnitudes(transform: Any, bins: int, length: int) -> dict[str, tuple[list[
             name: (tabulate(bins, length, length), is_signed)
             for name, (tabulate, is_signed) in transform._AUGMENTATION_SPACE.items()
         }
-    elif type(transform) is v1.TrivialAugmentWide:
+    elif transform.__class__ is v1.TrivialAugmentWide:
         space = transform._augmentation_space(bins)
     else:
         space = transform._augmentation_space(bins, (length, length))

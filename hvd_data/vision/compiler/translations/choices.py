@@ -23,7 +23,7 @@ from hvd_data.vision.compiler.translations.registry import (
 @translates(v1.RandomApply, v2.RandomApply)
 def _random_apply(transform: Any, subject: Subject) -> list[Op]:
     ops = [op for part in transform.transforms for op in translate_part(part, subject)]
-    if type(transform) is v1.RandomApply:
+    if transform.__class__ is v1.RandomApply:
         return [when(float(np.float32(transform.p)) >= TORCH_RAND, *ops)]
     return [when(torch_chance(transform.p), *ops)]
 
@@ -34,7 +34,7 @@ def _random_choice(transform: Any, subject: Subject) -> list[Op]:
     weights = [1] * len(branches) if transform.p is None else list(transform.p)
     are_sound = len(weights) == len(branches) and min(weights) >= 0 and 0 < sum(weights) < 1e30
     need(are_sound, f"p={transform.p!r}")
-    if type(transform) is v2.RandomChoice:
+    if transform.__class__ is v2.RandomChoice:
         need(_torch_chooses_as_the_core_does(), f"the draws of torch {torch.__version__}")
         return [choose(calculate("torch_multinomial", *weights), branches)]
     *bounds, total = itertools.accumulate(weights)

@@ -11,11 +11,12 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from hvd_data.native.numbers import torch_below
-from hvd_data.native.ops import Op, Struct, op, struct, when
+from hvd_data.native.numbers import HEIGHT, WIDTH, calculate, pick, torch_below, truncated, variable
+from hvd_data.native.ops import Op, Struct, let, op, struct, when
 from hvd_data.vision.compiler.obstacles import need, side, span
 from hvd_data.vision.compiler.steps import is_v2
 from hvd_data.vision.compiler.translations.registry import (
+    PILLOW_FILTERS,
     Subject,
     fill_colour,
     fill_of,
@@ -32,10 +33,11 @@ def two_sides(size: Sequence[int]) -> dict[str, int]:
     return {"height": side(height), "width": side(width)}
 
 
-def pillow_scaling(mode: Any) -> Struct:
+def pillow_scaling(mode: Any, subject: Subject) -> Struct:
     name = filter_name(mode).removesuffix("-exact")
-    need(name in ("nearest", "bilinear", "bicubic", "lanczos"), f"interpolation={mode}")
-    return struct(filter=name, may_go_down_first=_pillow_may_resize_down_first())
+    need(name in PILLOW_FILTERS.values(), f"interpolation={mode}")
+    is_exact = subject.form.channels == 1  # it may be a mask, in which the last bit counts
+    return struct(filter=name, may_go_down_first=pillow_may_resize_down_first(), exact=is_exact)
 
 
 def _scaling(transform: Any, subject: Subject) -> Struct:
@@ -44,7 +46,7 @@ def _scaling(transform: Any, subject: Subject) -> Struct:
         is_exact = name == "nearest-exact" and _masks_may_be_nearest_exact()
         return struct(filter="torch_nearest_exact" if is_exact else "torch_nearest")
     if subject.is_pillow:
-        return pillow_scaling(transform.interpolation)
+        return pillow_scaling(transform.interpolation, subject)
     if name in _NEAREST:
         return struct(filter=_NEAREST[name])
     need(name in ("bilinear", "bicubic", "lanczos"), f"interpolation={transform.interpolation}")
@@ -56,7 +58,7 @@ def _scaling(transform: Any, subject: Subject) -> Struct:
 
 
 @functools.cache
-def _pillow_may_resize_down_first() -> bool:
+def pillow_may_resize_down_first() -> bool:
     """Older releases always resize across first."""
     tall = Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 16), dtype=np.uint8))
     return tall.resize((15, 32)).tobytes() == tall.resize((16, 32)).resize((15, 32)).tobytes()
@@ -87,6 +89,17 @@ def _random_resize(transform: Any, subject: Subject) -> list[Op]:
     least, end = side(transform.min_size), side(transform.max_size)
     short = torch_below(end - least) + least
     return [op("resize_short", side=short, scaling=_scaling(transform, subject))]
+
+
+@translates(v2.RandomShortestSize)
+def _random_shortest_size(transform: Any, subject: Subject) -> list[Op]:
+    sides, ratio = [side(one) for one in transform.min_size], variable(0)
+    scale = pick(torch_below(len(sides)), *sides) / calculate("least", HEIGHT, WIDTH)
+    if transform.max_size is not None:
+        longest = calculate("divide", side(transform.max_size), calculate("most", HEIGHT, WIDTH))
+        scale = calculate("least", scale, longest)
+    sizes = {"height": truncated(HEIGHT * ratio), "width": truncated(WIDTH * ratio)}
+    return [let(ratio, scale), op("resize", **sizes, scaling=_scaling(transform, subject))]
 
 
 @translates(v1.RandomResizedCrop, v2.RandomResizedCrop)

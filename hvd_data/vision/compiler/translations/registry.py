@@ -14,7 +14,7 @@ from hvd_data.native.program import Form
 from hvd_data.vision.compiler.obstacles import Unrecognised, UnrecognisedPart, need
 from hvd_data.vision.compiler.steps import flattened, full_name, is_plain, is_v2
 
-_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
 class Subject(NamedTuple):
@@ -22,6 +22,7 @@ class Subject(NamedTuple):
 
     form: Form
     is_mask: bool = False
+    may_be_mask: bool = False  # it came as a picture of one channel
 
     @property
     def is_pillow(self) -> bool:
@@ -42,6 +43,10 @@ def translates(*kinds: type[Any] | str) -> Callable[[Translation], Translation]:
         return translation
 
     return register
+
+
+def has_translation(step: Any) -> bool:
+    return type(step) in _TRANSLATIONS or full_name(type(step)) in _TRANSLATIONS
 
 
 def translate(step: Any, subject: Subject) -> list[Op]:
@@ -75,7 +80,7 @@ def torch_chance(p: float, *, as_double: bool = False) -> Number:
 
 
 def filter_name(mode: Any) -> str:
-    return str(_PILLOW_FILTERS.get(mode, getattr(mode, "value", mode)))
+    return str(PILLOW_FILTERS.get(mode, getattr(mode, "value", mode)))
 
 
 def fill_of(transform: Any, subject: Subject) -> Any:

@@ -54,7 +54,7 @@ def _resized_crop(transform: Any, subject: Subject) -> list[Op]:
         op("crop_area", **box, ratio=ratio, library="python"),
         _any_of(
             transform.interpolation,
-            lambda mode: op("resize", **sides, scaling=pillow_scaling(mode)),
+            lambda mode: op("resize", **sides, scaling=pillow_scaling(mode, subject)),
         ),
     ]
 

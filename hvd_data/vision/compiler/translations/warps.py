@@ -23,6 +23,7 @@ _RADIANS = math.pi / 180
 def sampling(mode: Any, fill: Any, subject: Subject) -> Struct:
     need(not subject.is_mask, "a mask, which only torch itself would sample exactly")
     need(subject.is_bytes, "floating-point input; move it before the conversion")
+    need(not subject.may_be_mask, "a picture of one channel, which may be a mask")
     name = filter_name(mode)
     known = ("nearest", "bilinear", "bicubic") if subject.is_pillow else ("nearest", "bilinear")
     need(name in known, f"interpolation={mode}")

@@ -1,0 +1,140 @@
+"""A picture's pixels before they are made: a source, and the edits since."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from hvd_data.native.inputs import Inputs, decoded
+from hvd_data.native.ops import FixedOp, struct
+from hvd_data.native.program import PILLOW, Packaging, Program, view
+from hvd_data.vision.compiler.calls import ProgramRunner, Unread
+
+Size = tuple[int, int]  # width, height
+CHANNELS = {"L": 1, "RGB": 3}
+_OWN = threading.local()
+
+
+class Edit(NamedTuple):
+    """One call, as the core makes it. Where the core declines, `in_pillow` does."""
+
+    ops: Sequence[FixedOp]
+    size: Size
+    mode: str
+    in_pillow: Callable[[Image.Image], Image.Image]
+
+
+class Pixels:
+    """Their values never change, so any number of pictures may share them.
+
+    They are made from only the region that is asked for. Those asked for a second time are kept
+    whole, so no edit or file is worked on more than twice.
+    """
+
+    def __init__(self, size: Size, mode: str, origin: "Unread | tuple[Pixels, Edit]") -> None:
+        self.size, self.mode, self._origin = size, mode, origin
+        self.offspring = 0
+        self._is_kept = self._was_used = False
+
+    @classmethod
+    def of(cls, planes: torch.Tensor) -> "Pixels":
+        """From one or three planes of bytes, which nothing else may change."""
+        channels, height, width = planes.shape
+        pixels = cls((width, height), "L" if channels == 1 else "RGB", _at_hand(planes))
+        pixels._is_kept = True
+        return pixels
+
+    @classmethod
+    def unread_of(cls, file: Unread) -> "Pixels | None":
+        """Of an RGB picture whose header the core can read. Damage shows only in the making."""
+        shape = runner().shape_of(_copying(3, False), file.inputs)
+        return None if shape is None else cls(shape[::-1], "RGB", file)
+
+    def edited(self, edit: Edit) -> "Pixels":
+        if not edit.ops and edit.mode == self.mode:
+            return self
+        self.offspring += 1
+        return Pixels(edit.size, edit.mode, (self, edit))
+
+    def unread(self) -> Unread:
+        """For one run of the core."""
+        for pixels in self._lineage():
+            if pixels._was_used and not pixels._is_kept:
+                planes = pixels._rendered(pixels._unread(), channels_last=False)
+                pixels._origin, pixels._is_kept = _at_hand(planes), True
+            pixels._was_used = True
+        return self._unread()
+
+    def array(self) -> NDArray[np.uint8]:
+        """(h, w, channels), in memory of its own."""
+        return self._rendered(self.unread(), channels_last=True).numpy().transpose(1, 2, 0)
+
+    def image(self) -> Image.Image:
+        image: Image.Image = PILLOW.of(self._rendered(self.unread(), channels_last=True))
+        return image
+
+    def _lineage(self) -> Iterator["Pixels"]:
+        pixels = self
+        while True:
+            yield pixels
+            if isinstance(origin := pixels._origin, Unread):
+                return
+            pixels = origin[0]
+
+    def _unread(self) -> Unread:
+        source, edits = self._origin, []
+        while not isinstance(source, Unread):
+            edits.append(source[1])
+            source = source[0]._origin
+        if not edits:
+            return source
+        edits.reverse()
+        inputs = replace(source.inputs[0], edits=[op for edit in edits for op in edit.ops])
+        return Unread([inputs], functools.partial(_replay, source, edits))
+
+    def _rendered(self, unread: Unread, *, channels_last: bool) -> torch.Tensor:
+        planes = planes_of(unread, self.mode, channels_last=channels_last)
+        if planes is None:
+            image, (width, height) = unread.load()[0], self.size
+            flat = torch.frombuffer(bytearray(image.tobytes()), dtype=torch.uint8)
+            planes = flat.view(height, width, -1).permute(2, 0, 1)
+        return planes
+
+
+def planes_of(unread: Unread, mode: str, *, channels_last: bool = False) -> torch.Tensor | None:
+    """All of an image, as (channels, h, w). None where the core leaves it to Pillow."""
+    rendering = runner().render(_copying(CHANNELS[mode], channels_last), unread.inputs)
+    return None if rendering is None else rendering.outputs[0]
+
+
+def _at_hand(planes: torch.Tensor) -> Unread:
+    inputs: Inputs = decoded(planes)
+    return Unread([inputs], lambda: [PILLOW.of(planes)])
+
+
+def _replay(source: Unread, edits: Sequence[Edit]) -> list[Any]:
+    (image,) = source.load()
+    for edit in edits:
+        image = edit.in_pillow(image)
+    return [image]
+
+
+@functools.cache
+def _copying(channels: int, channels_last: bool) -> Program:
+    layout = {"channels": channels, "channels_last": channels_last}
+    ending = struct(writing="look_up", element_bytes=1, **layout)
+    return Program((view((), ending),), (PILLOW._replace(**layout),), Packaging())  # type: ignore[arg-type]
+
+
+def runner() -> ProgramRunner:
+    """This thread's."""
+    if not hasattr(_OWN, "runner"):
+        _OWN.runner = ProgramRunner()
+    own: ProgramRunner = _OWN.runner
+    return own
