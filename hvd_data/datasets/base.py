@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.arguments import checked_index
-from hvd_data.datasets.encoded import EncodedImages
-from hvd_data.datasets.folders.hooks import warn_of_unused
+from hvd_data.datasets.encoded import EncodedImages, PartneredImages
 from hvd_data.datasets.ingredients import Images, Ingredients, OwnDataset, OwnImages
 from hvd_data.datasets.messages import CHANGING_SAMPLES
 from hvd_data.datasets.pickling import Plain
+from hvd_data.libraries import is_unpatched
 from hvd_data.order.keys import Indices
+from hvd_data.vision.decoding.partners import turned_with
 from hvd_data.vision.decoding.pictures import ImageError
 
 Transform = Callable[..., Any]
@@ -51,7 +52,7 @@ class ImageDataset(OwnDataset):
         if name in _READ_ONLY and isinstance(field, property) and field.fset is None:
             raise AttributeError(f"{type(self).__name__}.{name} is read-only; {_READ_ONLY[name]}")
         if not self._has_target_transform:
-            warn_of_unused(self, name, value)
+            _refuse_unused(self, name, value)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
@@ -84,9 +85,10 @@ class PairDataset(OwnDataset):
     """`targets` is None where the inputs stand alone; the transform then gets None for one."""
 
     _PRIVATE = ("inputs", "targets")
+    untagged: str | None = None
 
     def __init__(
-        self, inputs: OwnImages, targets: OwnImages | None, transform: Transform | None
+        self, inputs: EncodedImages, targets: EncodedImages | None, transform: Transform | None
     ) -> None:
         self.inputs = inputs
         self.targets = targets
@@ -97,11 +99,12 @@ class PairDataset(OwnDataset):
         return {"inputs": self.inputs.plain(), "targets": self.targets and self.targets.plain()}
 
     def _take_plain_state(self, state: Plain) -> None:
-        self.inputs = EncodedImages.restored(state["inputs"])
-        self.targets = state["targets"] and EncodedImages.restored(state["targets"])
+        kind = EncodedImages if state["targets"] is None else PartneredImages
+        self.inputs = kind.restored(state["inputs"])
+        self.targets = state["targets"] and kind.restored(state["targets"])
 
     def __setattr__(self, name: str, value: object) -> None:
-        warn_of_unused(self, name, value)
+        _refuse_unused(self, name, value)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
@@ -122,10 +125,19 @@ class PairDataset(OwnDataset):
         return TwoImages(self)
 
     def load(self, index: int) -> tuple[Image.Image, Image.Image | None]:
-        first: Image.Image = self.inputs.load(index)
-        if self.targets is None:
-            return first, None
-        second = self.targets.load(index)
+        if not isinstance(self.inputs, PartneredImages):
+            return self.inputs.load(index), None
+        assert isinstance(self.targets, PartneredImages)
+        first, first_turn = self.inputs.load_oriented(index)
+        second, second_turn = self.targets.load_oriented(index)
+        if first_turn == 1 != second_turn:
+            first = turned_with(
+                first, second.size, second_turn, self.untagged, self.inputs.path(index)
+            )
+        elif second_turn == 1 != first_turn:
+            second = turned_with(
+                second, first.size, first_turn, self.untagged, self.targets.path(index)
+            )
         if first.size != second.size:
             raise ImageError(
                 f"the two images of a pair differ in size: {self.inputs.path(index)} is "
@@ -169,6 +181,17 @@ class TwoImages(Ingredients):
 
     def fields(self, index: int) -> tuple[Any, ...]:
         return tuple(self.dataset.item(index, (None, None))[2:])
+
+
+def _refuse_unused(dataset: Any, name: str, value: object) -> None:
+    """For a dataset without a `target_transform`, unless a subclass may apply one itself."""
+    kind = type(dataset)
+    is_unused = is_unpatched(kind.__getitem__) and is_unpatched(kind.item)
+    if name == "target_transform" and value is not None and is_unused:
+        raise AttributeError(
+            f"{kind.__name__} does not call a target_transform. Change the targets in the "
+            "transform, or in the loader's batch_transform="
+        )
 
 
 def checked_transform(name: str, transform: Transform | None) -> Transform | None:

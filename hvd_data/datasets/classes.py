@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 
 from hvd_data.datasets.messages import some
+from hvd_data.datasets.refusals import refuse
 
 
 def given_classes(classes: Iterable[object]) -> list[str]:
@@ -50,3 +51,46 @@ def composed(name: str) -> str:
     # In an ASCII locale, a folder's name arrives as escaped bytes.
     text = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
     return unicodedata.normalize("NFC", text)
+
+
+def check_no_twins(classes: Iterable[str], source: str) -> None:
+    """Names that differ only in case or spacing are most likely one class."""
+    first_spelling: dict[str, str] = {}
+    for name in classes:
+        words = unicodedata.normalize("NFKC", composed(name)).rstrip(".").split()
+        # "A" and "a" are the classes of handwriting sets.
+        key = " ".join(words).casefold() if len("".join(words)) > 1 else composed(name)
+        if (twin := first_spelling.setdefault(key, name)) != name:
+            refuse(
+                ValueError(
+                    f"{source} has the labels {twin!r} and {name!r}; spell them alike if they are "
+                    "one class, or list both in classes="
+                )
+            )
+
+
+def renumbered(ours: Mapping[str, int], theirs: Mapping[str, int]) -> tuple[str, int, int] | None:
+    """A class that two numberings share, with its two numbers, if they differ."""
+    others = {composed(str(name)): number for name, number in theirs.items()}
+    for name, number in ours.items():
+        if (other := others.get(composed(str(name)), number)) != number:
+            return name, number, other
+    return None
+
+
+def check_numbered_alike(
+    classes: Sequence[str], source: str, training: Sequence[str], training_source: str
+) -> None:
+    """For a split that found its own classes, beside its training split."""
+    if found := renumbered(numbering(classes), numbering(training)):
+        refuse(
+            ValueError(
+                f"the class {found[0]!r} is {found[1]} in {source} but {found[2]} in "
+                f"{training_source}, since the two have other classes. Give both the same "
+                "classes=, such as classes=train_set.classes"
+            )
+        )
+
+
+def numbering(classes: Iterable[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(classes)}

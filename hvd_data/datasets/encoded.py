@@ -16,9 +16,9 @@ from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import Address, absolute, normalised, scheme_of
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
-from hvd_data.storage.source import PartSource, Source
+from hvd_data.storage.source import PartSource, Source, Version
 from hvd_data.vision.decoding.cache import PixelCache, open_cache
-from hvd_data.vision.decoding.pictures import MAX_PIXELS, decode_image
+from hvd_data.vision.decoding.pictures import MAX_PIXELS, decode_image, decode_oriented
 from hvd_data.vision.decoding.pillow_guards import croppable
 
 Kind = TypeVar("Kind", bound="EncodedImages")
@@ -34,7 +34,7 @@ class EncodedImages:
     def __init__(self, source: Source, root: str, options: Options) -> None:
         self.source, self.root, self.options = source, root, options
         self.exif, self.reduce_to = options.exif, options.reduce_to
-        self.cache = _cache_for(root, options.cache)
+        self.cache = _cache_for(root, options)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -78,7 +78,7 @@ class EncodedImages:
     def decode(self, index: int) -> Image.Image:
         """The image, from its bytes."""
         with self.source.open(index) as file:
-            return decode_image(file, self.path(index), self.exif, self.reduce_to)
+            return decode_image(file, self.path(index), **self.options.decoding)
 
     def load(self, index: int) -> Image.Image:
         """The image, through the cache where there is one."""
@@ -94,21 +94,60 @@ class EncodedImages:
         return Inputs(located, self.turning, MAX_PIXELS, cache=memory, reduce_to=self.reduce_to)
 
 
+class PartneredImages(EncodedImages):
+    """Each has a partner that must turn with it. So the core leaves those with EXIF to Python."""
+
+    @property
+    def turning(self) -> Turning:
+        return "refuse" if self.exif else "ignore"
+
+    def load(self, index: int) -> Image.Image:
+        return self.load_oriented(index)[0]
+
+    def load_oriented(self, index: int) -> tuple[Image.Image, int]:
+        """The upright image, and the orientation that turned it."""
+        orientation = 1
+
+        def decode() -> Image.Image:
+            nonlocal orientation
+            with self.source.open(index) as file:
+                image, orientation = decode_oriented(
+                    file, self.path(index), **self.options.decoding
+                )
+            return image
+
+        def version() -> Version | None:
+            """None keeps a turned image out of the cache, where the core would find it."""
+            return self.source.version(index) if orientation == 1 else None
+
+        if self.cache is None:
+            return decode(), orientation
+        return croppable(
+            self.cache.load(version, self.turning, decode, self.reduce_to)
+        ), orientation
+
+
 def image_files(
-    root: Address | Root, place: Root, paths: PackedStrings | Found, options: Options
+    root: Address | Root,
+    place: Root,
+    paths: PackedStrings | Found,
+    options: Options,
+    kind: type[EncodedImages] = EncodedImages,
 ) -> EncodedImages:
     """Images under `place`, which was opened at `root`."""
     found = paths if isinstance(paths, Found) else Found(paths)
     address = absolute(root.name if isinstance(root, Root) else normalised(root))
     source = ListedFiles(address, found.paths, options, place.part(found))
-    return EncodedImages(source, absolute(place.name), options)
+    return kind(source, absolute(place.name), options)
 
 
-def _cache_for(root: str, budget: str | int | None) -> PixelCache | None:
+def _cache_for(root: str, options: Options) -> PixelCache | None:
     """Datasets over one place with one budget share a cache, however they spell the place."""
-    if budget is None:
+    if (budget := options.cache) is None:
         return None
     scope = root if scheme_of(root) else os.path.realpath(root)
+    if options.background or options.bits:  # an entry's own key does not have these
+        scope += f" {options.background} {options.bits}"
     cache = _open_caches.get((scope, repr(budget))) or open_cache(budget, scope)
     assert cache is not None
     _open_caches[scope, repr(budget)] = cache

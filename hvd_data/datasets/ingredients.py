@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset, default_collate
 
+from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.pickling import Picklable, Plain
 from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
@@ -100,6 +103,11 @@ class OwnDataset(Picklable, Dataset[Any], ABC):
     @abstractmethod
     def ingredients(self) -> Ingredients | str:
         """A string says what keeps it off the fast path."""
+
+    def _label_arrays(self) -> list[NDArray[Any]]:
+        """For `stored_labels`. By default its `labels` or `targets`, if they are numbers."""
+        labels = vars(self).get("labels", getattr(self, "targets", None))
+        return [np.asarray(labels)] if isinstance(labels, np.ndarray | IntegerView) else []
 
 
 class DatasetWrapper(OwnDataset):

@@ -6,10 +6,10 @@ Names stay bytes throughout, so that their order does not depend on the locale.
 import errno
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import chain
 
+from hvd_data.datasets.refusals import refuse
 from hvd_data.runtime.progress import Progress
 from hvd_data.storage.packed import PackedStrings
 
@@ -165,9 +165,10 @@ def _is_unmarked_image(entry: os.DirEntry[bytes]) -> bool:
             return _SIGNATURE.match(file.read(12)) is not None
     if entry.is_symlink() and not os.path.exists(entry.path):
         # It may have been a whole class, on a disk that is not mounted.
-        warnings.warn(
-            f"{os.fsdecode(entry.path)} is left out: it is a link to "
-            f"{os.fsdecode(os.readlink(entry.path))}, which does not exist",
-            stacklevel=2,
+        refuse(
+            FileNotFoundError(
+                f"{os.fsdecode(entry.path)} is a link to {os.fsdecode(os.readlink(entry.path))}, "
+                "which does not exist; restore that, or remove the link"
+            )
         )
     return False

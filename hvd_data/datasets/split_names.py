@@ -1,6 +1,7 @@
 """Telling folders of splits from folders of classes, by their names."""
 
 import re
+from collections.abc import Iterable
 
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -25,3 +26,14 @@ def are_splits(folders: list[str]) -> bool:
         return is_split_name(folders[0])
     roles = [role for role in map(role_of, folders) if role]
     return len(set(roles)) > 1 and 2 * len(roles) >= len(folders)
+
+
+def training_twin(name: str, neighbours: Iterable[str]) -> str | None:
+    """The neighbour `seg_train` of `seg_test`, or `train.csv` of `val.csv`."""
+
+    def rest(text: str) -> str:
+        return re.sub(r"[a-z]+", lambda word: "" if word[0] in _ROLES else word[0], text.lower())
+
+    if role_of(name) in (None, "train"):
+        return None
+    return next((n for n in neighbours if role_of(n) == "train" and rest(n) == rest(name)), None)

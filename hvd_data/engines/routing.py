@@ -5,7 +5,7 @@ import functools
 import logging
 from typing import Any
 
-from hvd_data.datasets.composed.parts import warn_of_differing_depths, warn_of_differing_numbers
+from hvd_data.datasets.composed.parts import check_parts
 from hvd_data.engines.contract import Engine, ReadOptions
 from hvd_data.engines.finishing import Finisher, fitted
 from hvd_data.engines.general import GeneralEngine
@@ -31,8 +31,7 @@ class Router:
     def __init__(self, reader: SampleReader, fast: bool | None) -> None:
         self._reader = reader
         self._fast = fast
-        warn_of_differing_numbers(reader.dataset)
-        warn_of_differing_depths(reader.dataset)
+        check_parts(reader.dataset)
         self._checks = SelfChecks()
         self._head = NativeReading(self._checks)
         self._chosen: tuple[Any, tuple[Engine, Finisher]] | None = None

@@ -84,6 +84,7 @@ def upgraded(old: dict[str, Any]) -> tuple[Plain, dict[str, Any]]:
         ]
     elif "label_columns" in old and "_values" in old:
         plain["labels"] = _labels(old.pop("_values"))
+        old["target_transform"] = None  # one that was assigned to a table was never called
     elif "class_to_idx" in old and "_targets" in old:
         plain["labels"], plain["is_folder"] = old.pop("_targets"), old.pop("_is_folder", True)
         old.pop("_indices_by_path", None)

@@ -7,7 +7,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import DatasetFolder
 
-from hvd_data.datasets.composed.walk import layers, resolve_subsets
+from hvd_data.datasets.composed.walk import fold, layers, resolve_subsets, shares
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
 
 _LONGEST_RANGE_LISTED = 1 << 24
@@ -15,11 +15,14 @@ _LONGEST_RANGE_LISTED = 1 << 24
 
 def fingerprint(dataset: Any) -> str | None:
     """A hash of the files behind this package's datasets, and of any `Subset`'s indices now."""
-    *subsets, whole = layers(dataset)
-    if subsets:
-        return _digest(f"subset of {fingerprint(whole)}".encode() + _chosen(subsets))
-    if isinstance(whole, ConcatDataset):
-        return _joined([fingerprint(part) for part in whole.datasets])
+
+    def chosen(whole: str | None, subset: Subset[Any]) -> str | None:
+        return _digest(f"subset of {whole}".encode() + _chosen(list(layers(subset))[:-1]))
+
+    return fold(dataset, _own_fingerprint, chosen, _joined)
+
+
+def _own_fingerprint(whole: Any) -> str | None:
     if isinstance(whole, DatasetWrapper):
         return fingerprint(whole.dataset)
     if isinstance(whole, OwnDataset):
@@ -46,14 +49,8 @@ def files_fingerprint(dataset: Any) -> str | None:
 
 def sample_path(dataset: Any, index: int) -> str | None:
     try:
-        dataset, found = resolve_subsets(dataset, np.array([index]))
-        assert found is not None
+        ((dataset, _, found),) = shares(dataset, np.array([index]), only_plain=False)
         index = int(found[0])
-        if isinstance(dataset, ConcatDataset):
-            index = range(len(dataset))[index]
-            part = int(np.searchsorted(dataset.cumulative_sizes, index, side="right"))
-            before = dataset.cumulative_sizes[part - 1] if part else 0
-            return sample_path(dataset.datasets[part], index - before)
         if isinstance(dataset, DatasetFolder):
             return str(dataset.samples[index][0])
         if isinstance(dataset, OwnDataset):

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset
+from torch.utils.data import Subset
 
-from hvd_data.datasets.composed.walk import layers, resolve_subsets
+from hvd_data.datasets.composed.walk import fold, resolve_subsets
+from hvd_data.datasets.ingredients import OwnDataset
 from hvd_data.order.keys import Indices
+
+_Labels = tuple[NDArray[Any], NDArray[np.bool_]]  # and which samples have one
 
 
 def labels_of(source: Any) -> Indices:
@@ -18,6 +21,11 @@ def labels_of(source: Any) -> Indices:
     labels = np.full(len(values), -1, dtype=np.int64)
     labels[listed] = np.unique(values[listed], return_inverse=True)[1]
     return labels
+
+
+def stored_labels(dataset: Any) -> list[NDArray[Any]] | None:
+    """The arrays in which an innermost dataset of ours keeps its labels. It reads no data."""
+    return dataset._label_arrays() or None if isinstance(dataset, OwnDataset) else None
 
 
 def is_regrouped(source: Any, labels: Indices) -> bool:
@@ -39,29 +47,33 @@ def is_regrouped(source: Any, labels: Indices) -> bool:
 
 
 def _has_target_transform(source: Any) -> bool:
-    *_, dataset = layers(source)
-    if isinstance(dataset, ConcatDataset):
-        return any(map(_has_target_transform, dataset.datasets))
-    return getattr(dataset, "target_transform", None) is not None
+    def has_own(dataset: Any) -> bool:
+        return getattr(dataset, "target_transform", None) is not None
+
+    return fold(source, has_own, lambda has, _: has, any)
 
 
-def _raw_labels(
-    source: Any, convert: Callable[[Any, NDArray[Any]], NDArray[Any]]
-) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The labels, converted for each dataset that holds some, and which samples have one."""
-    dataset, chosen = resolve_subsets(source)
-    if isinstance(dataset, ConcatDataset):
-        parts = [_raw_labels(part, convert) for part in dataset.datasets]
-        values, listed = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-    elif (groups := getattr(dataset, "target_indices", None)) is not None:
+def _raw_labels(source: Any, convert: Callable[[Any, NDArray[Any]], NDArray[Any]]) -> _Labels:
+    """The labels, converted for each dataset that holds some."""
+
+    def own(dataset: Any) -> _Labels:
+        if (groups := getattr(dataset, "target_indices", None)) is None:
+            values = convert(dataset, _label_array(dataset))
+            return values, np.ones(len(values), dtype=np.bool_)
         values = np.full(len(dataset), -1, dtype=np.int64)
         for label, members in enumerate(groups.values() if isinstance(groups, dict) else groups):
             values[np.asarray(members, dtype=np.int64)] = label
-        values, listed = convert(dataset, values), values >= 0
-    else:
-        values = convert(dataset, _label_array(dataset))
-        listed = np.ones(len(values), dtype=np.bool_)
-    return (values, listed) if chosen is None else (values[chosen], listed[chosen])
+        return convert(dataset, values), values >= 0
+
+    def chosen(whole: _Labels, subset: Subset[Any]) -> _Labels:
+        _, indices = resolve_subsets(subset)
+        return whole[0][indices], whole[1][indices]
+
+    def joined(parts: list[_Labels]) -> _Labels:
+        values, listed = map(np.concatenate, zip(*parts, strict=True))
+        return values, listed
+
+    return fold(source, own, chosen, joined)
 
 
 def _label_array(source: Any) -> NDArray[Any]:

@@ -17,6 +17,20 @@ from hvd_data.datasets.list_views import IntegerView
 from hvd_data.order.partition import partition
 
 
+class SplitPart(Subset[Any]):
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("transform", "transforms", "target_transform"):
+            raise AttributeError(
+                f"a part of a split is a Subset, which would ignore its {name}. Give each part "
+                "its transform with split(..., transforms=[...]), or a target_transform to the "
+                "whole dataset before"
+            )
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subset, (self.dataset, self.indices), vars(self)  # this class's name is private
+
+
 def split(
     dataset: Any,
     fractions: Sequence[float],
@@ -44,7 +58,7 @@ def split(
         checked = (checked_transform(f"transforms[{n}]", one) for n, one in enumerate(transforms))
         wholes = [_with_transform(dataset, transform) for transform in checked]
     parts = partition(sizes, checked_seed(seed), labels_of(dataset) if stratify else None)
-    return [Subset(whole, IntegerView(part)) for whole, part in zip(wholes, parts, strict=True)]
+    return [SplitPart(whole, IntegerView(part)) for whole, part in zip(wholes, parts, strict=True)]
 
 
 def _sizes(fractions: Any, length: int) -> list[int]:

@@ -1,33 +1,20 @@
 """Seeing through subsets, concatenations and views to what a dataset reads from storage."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import Subset
 
-from hvd_data.datasets.composed.walk import innermost_datasets, resolve_subsets, shares
+from hvd_data.datasets.composed.walk import fold, leaf_indices, leaves, resolve_subsets
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
 from hvd_data.datasets.shards import ImageShards
 from hvd_data.order.blocks import BlockOrder, Layout
 from hvd_data.order.keys import Indices
 from hvd_data.storage.parts import Part
 
+__all__ = ["block_order", "leaf_indices", "leaves", "parts_of", "prefers_blocks"]
+
 _USUAL_PHOTOGRAPH = 110_000  # bytes
-
-
-def leaves(dataset: Any) -> Iterator[Any]:
-    for inner in innermost_datasets(dataset):
-        yield from leaves(inner.dataset) if isinstance(inner, DatasetWrapper) else [inner]
-
-
-def leaf_indices(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
-    """Which of `leaves` has each of these samples."""
-    for inner, _, own in shares(dataset, indices):
-        if isinstance(inner, DatasetWrapper):
-            yield from leaf_indices(inner.dataset, own)
-        else:
-            yield inner, own
 
 
 def parts_of(leaf: Any) -> list[Part]:
@@ -50,17 +37,24 @@ def block_order(dataset: Any, seed: int) -> BlockOrder:
 
 def _layout(dataset: Any) -> tuple[Layout, Indices | None]:
     """Of the samples as they are stored; and their indices in that order, if it is another."""
+    return fold(dataset, _own_layout, _chosen, _joined)
+
+
+def _own_layout(dataset: Any) -> tuple[Layout, Indices | None]:
     if isinstance(dataset, DatasetWrapper):
         return _layout(dataset.dataset)
-    if isinstance(dataset, ConcatDataset):
-        return _joined([_layout(part) for part in dataset.datasets])
-    if not any(map(parts_of, leaves(dataset))):
-        return Layout.even(len(dataset), _USUAL_PHOTOGRAPH), None
-    if not isinstance(dataset, Subset):
-        return parts_of(dataset)[0].layout(), None
-    inner, chosen = resolve_subsets(dataset)
+    parts = parts_of(dataset)
+    return parts[0].layout() if parts else Layout.even(len(dataset), _USUAL_PHOTOGRAPH), None
+
+
+def _chosen(
+    beneath: tuple[Layout, Indices | None], subset: Subset[Any]
+) -> tuple[Layout, Indices | None]:
+    if not any(map(parts_of, leaves(subset))):
+        return Layout.even(len(subset), _USUAL_PHOTOGRAPH), None
+    _, chosen = resolve_subsets(subset)
     assert chosen is not None
-    whole, arrangement = _layout(inner)
+    whole, arrangement = beneath
     places = chosen % max(whole.length, 1)
     if arrangement is not None:
         places = np.argsort(arrangement)[places]

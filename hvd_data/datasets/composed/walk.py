@@ -1,16 +1,22 @@
-"""Seeing through subsets and concatenations, to the ingredients of the datasets within."""
+"""The one walk through `Subset` and `ConcatDataset`.
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+`fold` goes up, from the innermost datasets to a result for the whole. `shares` goes down, from
+some samples to the datasets that hold them.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
 from hvd_data.datasets.from_torchvision import torchvision_ingredients
-from hvd_data.datasets.ingredients import Ingredients, OwnDataset
+from hvd_data.datasets.ingredients import DatasetWrapper, Ingredients, OwnDataset
 from hvd_data.libraries import is_unpatched
 from hvd_data.order.keys import Indices
+
+T = TypeVar("T")
 
 # What finding a sample raises where the general path should report the error.
 BAD_INDEX = (LookupError, TypeError, ValueError)
@@ -71,23 +77,60 @@ def ingredients_of(dataset: Any) -> Ingredients | str:
     return found
 
 
+def fold(
+    dataset: Any,
+    innermost: Callable[[Any], T],
+    chosen: Callable[[T, Subset[Any]], T],
+    joined: Callable[[list[T]], T],
+    only_plain: bool = False,
+) -> T:
+    """`chosen` gets the outermost of a run of `Subset`s, and the result for what lies beneath it.
+
+    With `only_plain`, a subclass that reads samples its own way counts as innermost.
+    """
+
+    def result(inner: Any) -> T:
+        if _opens(inner, Subset, only_plain):
+            *_, beneath = layers(inner)
+            return chosen(result(beneath), inner)
+        if _opens(inner, ConcatDataset, only_plain):
+            return joined([result(part) for part in inner.datasets])
+        return innermost(inner)
+
+    return result(dataset)
+
+
 def innermost_datasets(dataset: Any) -> Iterator[Any]:
-    inner = _beneath_plain_subsets(dataset)
-    if _is_plain_concatenation(inner):
-        for part in inner.datasets:
-            yield from innermost_datasets(part)
-    else:
-        yield inner
+    found: list[Any] = []
+    fold(dataset, found.append, lambda *_: None, lambda _: None, only_plain=True)
+    return iter(found)
 
 
-def shares(dataset: Any, indices: Indices, rows: Indices | None = None) -> Iterator[Share]:
+def leaves(dataset: Any) -> Iterator[Any]:
+    """`innermost_datasets`, also through this package's wrappers."""
+    for inner in innermost_datasets(dataset):
+        yield from leaves(inner.dataset) if isinstance(inner, DatasetWrapper) else [inner]
+
+
+def leaf_indices(dataset: Any, indices: Indices) -> Iterator[tuple[Any, Indices]]:
+    """Which of `leaves` has each of these samples."""
+    for inner, _, own in shares(dataset, indices):
+        if isinstance(inner, DatasetWrapper):
+            yield from leaf_indices(inner.dataset, own)
+        else:
+            yield inner, own
+
+
+def shares(
+    dataset: Any, indices: Indices, rows: Indices | None = None, only_plain: bool = True
+) -> Iterator[Share]:
     """Which of `innermost_datasets` has each of these samples."""
     rows = np.arange(len(indices)) if rows is None else rows
-    if _beneath_plain_subsets(dataset) is not dataset:
+    if _opens(dataset, Subset, only_plain):
         dataset, inner = resolve_subsets(dataset, indices)
         assert inner is not None
         indices = inner
-    if not _is_plain_concatenation(dataset):
+    if not _opens(dataset, ConcatDataset, only_plain):
         yield Share(dataset, rows, indices)
         return
     starts = np.array([0, *dataset.cumulative_sizes])
@@ -97,20 +140,19 @@ def shares(dataset: Any, indices: Indices, rows: Indices | None = None) -> Itera
     parts = np.searchsorted(starts, indices, side="right") - 1
     for part in np.unique(parts).tolist():
         chosen = parts == part
-        yield from shares(dataset.datasets[part], indices[chosen] - starts[part], rows[chosen])
+        own = indices[chosen] - starts[part]
+        yield from shares(dataset.datasets[part], own, rows[chosen], only_plain)
 
 
 def is_plain_subset(dataset: Any) -> bool:
     return isinstance(dataset, Subset) and _replaced(dataset, _READING_METHODS) is None
 
 
-def _beneath_plain_subsets(dataset: Any) -> Any:
-    *subsets, innermost = layers(dataset)
-    return innermost if all(map(is_plain_subset, subsets)) else dataset
-
-
-def _is_plain_concatenation(dataset: Any) -> bool:
-    return isinstance(dataset, ConcatDataset) and _replaced(dataset, _READING_METHODS) is None
+def _opens(dataset: Any, kind: type, only_plain: bool) -> bool:
+    if not isinstance(dataset, kind) or not only_plain:
+        return isinstance(dataset, kind)
+    run = list(layers(dataset))[:-1] or [dataset]
+    return all(_replaced(layer, _READING_METHODS) is None for layer in run)
 
 
 def _replaced(dataset: Any, methods: tuple[str, ...]) -> str | None:

@@ -1,6 +1,5 @@
 """What subclasses written for torchvision's `ImageFolder` override."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
@@ -13,11 +12,10 @@ def own_numbering(dataset: Any) -> tuple[list[str], dict[str, int]] | None:
     """What the subclass's `find_classes` says, if it has one."""
     name = type(dataset).__name__
     if hasattr(dataset, "make_dataset"):
-        warnings.warn(
-            f"{name}.make_dataset is not called, since hvd_data's ImageFolder lists its files "
-            "itself. Derive from torchvision's, which is as fast in a Loader, or "
-            + CHANGING_SAMPLES,
-            stacklevel=3,
+        raise TypeError(
+            f"{name}.make_dataset would not be called, since hvd_data's ImageFolder lists its "
+            f"files itself. Derive from torchvision's, which is as fast in a Loader, or "
+            + CHANGING_SAMPLES
         )
     find_classes: Callable[[str], Any] = dataset.find_classes
     if is_unpatched(find_classes):
@@ -38,16 +36,4 @@ def check_numbered_folders(numbers: Mapping[str, int], found: Mapping[str, int],
     if empty := [name for name in numbers if not found.get(name)]:
         raise FileNotFoundError(
             f"find_classes names {some(empty)}, of which {root} has no images. Leave them out"
-        )
-
-
-def warn_of_unused(dataset: Any, name: str, value: object) -> None:
-    """For a dataset without a `target_transform`, unless a subclass may apply one itself."""
-    kind = type(dataset)
-    is_unused = is_unpatched(kind.__getitem__) and is_unpatched(kind.item)
-    if name == "target_transform" and value is not None and is_unused:
-        warnings.warn(
-            f"{kind.__name__} does not call a target_transform. Change the targets in the loader's "
-            "batch_transform=, or use ImageList, which takes one.",
-            stacklevel=3,
         )

@@ -1,8 +1,7 @@
 """Images in a folder per class."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,15 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
-from hvd_data.datasets.classes import class_numbers, given_classes
+from hvd_data.datasets.classes import class_numbers, given_classes, numbering
 from hvd_data.datasets.encoded import EncodedImages, image_files
+from hvd_data.datasets.folders.class_folders import found_classes, scan_classes
 from hvd_data.datasets.folders.hooks import check_numbered_folders, own_numbering
 from hvd_data.datasets.list_views import IntegerView, ListView
-from hvd_data.datasets.messages import some
 from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.pickling import Plain
-from hvd_data.datasets.roots import Found, Root, TreeRoot, open_root
-from hvd_data.datasets.split_names import are_splits
+from hvd_data.datasets.roots import open_root
 from hvd_data.storage.addresses import Address
 from hvd_data.vision.decoding.pictures import read_image
 
@@ -58,9 +56,11 @@ class ImageFolder(ImageDataset):
         self.root, self._is_folder = place.name, os.path.isdir(place.name)
 
         own = own_numbering(self) if given is None else None
-        images, counts = _scan(place, own and own[1])
+        images, counts = scan_classes(place, given, own and own[1])
+        self.classes_are_found = given is None and own is None
         if own is None:
-            self._number_classes(place, counts, given)
+            self.classes = found_classes(place, images.paths, counts) if given is None else given
+            self.class_to_idx = numbering(self.classes)
             found = [name for name, count in counts.items() if count]
             numbers = class_numbers(found, self.classes, self.root)
         else:
@@ -80,7 +80,7 @@ class ImageFolder(ImageDataset):
     def find_classes(self, directory: Address) -> tuple[list[str], dict[str, int]]:
         """The class folders and their numbers. A subclass may override it, as in torchvision."""
         names = open_root(directory).entries()[0]
-        return names, {name: number for number, name in enumerate(names)}
+        return names, numbering(names)
 
     @property
     def targets(self) -> Sequence[int]:
@@ -99,7 +99,7 @@ class ImageFolder(ImageDataset):
         """From a path to its image, for subclasses that read `samples` as torchvision's do."""
         if not self._is_folder:
             return self._load_by_path
-        return partial(read_image, exif=self.files.exif, reduce_to=self.files.reduce_to)
+        return partial(read_image, **self.files.options.decoding)
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:
         target = self._targets.item(index)
@@ -110,24 +110,6 @@ class ImageFolder(ImageDataset):
             return None
         return [torch.from_numpy(self._targets[indices])]
 
-    def _number_classes(self, place: Root, counts: dict[str, int], given: list[str] | None) -> None:
-        empty = [name for name, count in counts.items() if not count]
-        if len(empty) == len(counts) or (empty and given is None):
-            raise FileNotFoundError(
-                f"{self.root} has class folders without images: {some(empty)}. Fill or remove "
-                "them, or fix the numbering with classes="
-            )
-        found = [name for name, count in counts.items() if count]
-        if given is None and (doubt := _doubt(place, found)):
-            warnings.warn(
-                f"the classes of {self.root} are {some(found)}, which {doubt}; "
-                f"give one of them, such as {os.path.join(self.root, found[0])}, or confirm them "
-                "with classes=",
-                stacklevel=3,
-            )
-        self.classes = found if given is None else given
-        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-
     def _load_by_path(self, path: str) -> Image.Image:
         return self.files.decode(self._indices_by_path[path])
 
@@ -137,34 +119,3 @@ class ImageFolder(ImageDataset):
 
     def _sample(self, index: int) -> tuple[str, int]:
         return os.path.join(self.root, self.files.paths[index]), self._targets.item(index)
-
-
-def _scan(root: Root, only: Mapping[str, int] | None) -> tuple[Found, dict[str, int]]:
-    """Every image's path, class by class, and the number in each class folder."""
-    folders, loose = root.entries()
-    if not folders:
-        holds = f"{len(loose):,} images but no class folders" if loose else "no images"
-        raise FileNotFoundError(
-            f"{root.name} holds {holds}. Put each image in "
-            f"{os.path.join(root.name, '<class>', '')}, or list the labels in a file for "
-            "ImageTable; tar or Parquet shards are for ImageShards"
-        )
-    if loose:
-        warnings.warn(
-            f"left out of {root.name}, being in no class folder: {some(loose, 3)}", stacklevel=3
-        )
-    folders = [name for name in folders if only is None or name in only]
-    found, counts = root.images(folders)
-    return found, dict(zip(folders, counts, strict=True))
-
-
-def _doubt(root: Root, found: list[str]) -> str | None:
-    """Why these folders may not be the classes."""
-    if len(found) > 1 and are_splits(found):
-        return "look like splits"
-    is_wrapped = isinstance(root, TreeRoot) and len(found) == 1
-    if (
-        is_wrapped and len(root.image_folders(found[0])) > 1
-    ):  # as `zip -r photos.zip photos` leaves it
-        return "holds several folders"
-    return None

@@ -4,11 +4,12 @@ import os
 from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform, takes_two
-from hvd_data.datasets.encoded import image_files
-from hvd_data.datasets.folders.mask_signs import warn_of_masks
+from hvd_data.datasets.encoded import PartneredImages, image_files
+from hvd_data.datasets.folders.mask_signs import refuse_masks
 from hvd_data.datasets.folders.pairing import find_pairs
 from hvd_data.datasets.options import checked_options
 from hvd_data.storage.addresses import Address
+from hvd_data.vision.decoding.partners import checked_untagged
 
 
 class PairedFolder(PairDataset):
@@ -19,6 +20,9 @@ class PairedFolder(PairDataset):
         input: The name of the inputs' folder.
         target: The name of the targets' folder.
         transform: Called as `transform(input, target)`, and returns both.
+        untagged: "stored" or "upright": how a file without an EXIF orientation lies, where its
+            partner has one and the sizes cannot tell.
+        targets_are_pictures: Confirms that targets of a few flat colours are no masks.
         options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
@@ -28,11 +32,14 @@ class PairedFolder(PairDataset):
         input: str = "blur",
         target: str = "sharp",
         transform: Transform | None = None,
+        *,
+        untagged: str | None = None,
+        targets_are_pictures: bool = False,
         **options: Any,
     ) -> None:
         reading = checked_options(self, options)
         place = reading.open(root)
-        self.root = place.name
+        self.root, self.untagged = place.name, checked_untagged(untagged)
         if callable(transform) and not takes_two(transform):
             raise TypeError(
                 f"the transform, a {type(transform).__name__}, cannot be called as "
@@ -40,10 +47,11 @@ class PairedFolder(PairDataset):
                 "and treat both alike"
             )
         inputs, targets = (
-            image_files(root, place, paths, reading)
+            image_files(root, place, paths, reading, PartneredImages)
             for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
-        warn_of_masks(inputs, targets)
+        if not targets_are_pictures:
+            refuse_masks(inputs, targets)
         super().__init__(inputs, targets, transform)
 
     def item(self, index: int, pair: Any) -> tuple[Any, Any]:

@@ -3,19 +3,31 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.messages import some
+from hvd_data.datasets.refusals import refuse
 from hvd_data.datasets.roots import Root, open_root
 from hvd_data.storage.packed import PackedStrings
 
-Lone = Literal["refuse", "skip inputs", "skip both"]  # of images without a partner
 Side = dict[str, str]  # from the name that both sides share to the path under the root
+
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
+_MASK_FOLDERS = ("masks", "mask", "segmentationclass", "labels", "label", "annotations", "seg")
+
+
+def named_like_masks(folders: list[str]) -> tuple[str, str] | None:
+    """The folders of images and of masks, to go by their names."""
+    spelled = {name.lower(): name for name in folders}
+    images, masks = (
+        next(filter(None, map(spelled.get, known)), None)
+        for known in (_IMAGE_FOLDERS, _MASK_FOLDERS)
+    )
+    return (images, masks) if images and masks else None
 
 
 def find_pairs(
-    place: str | Root, input: str, target: str, lone: Lone = "refuse"
+    place: str | Root, input: str, target: str, skip_lone_inputs: bool = False
 ) -> tuple[PackedStrings, PackedStrings]:
     """Paths from `place` that differ only in a folder's name, `input` or `target`.
 
@@ -42,19 +54,23 @@ def find_pairs(
 
     partners = _match(list(inputs), list(targets))
     taken = set(partners.values())
-    if partners and lone != "refuse":
+    if partners and skip_lone_inputs:
         inputs = {key: path for key, path in inputs.items() if key in partners}
-    if partners and lone == "skip both":
-        targets = {key: targets[key] for key in taken}
     lone_inputs = [path for key, path in inputs.items() if key not in partners]
     lone_targets = [path for key, path in targets.items() if key not in taken]
     if lone_inputs or lone_targets:
-        raise FileNotFoundError(
+        error = FileNotFoundError(
             f"images under {root} lack their partners. With none in {target}/: "
             f"{some(lone_inputs)}. With none in {input}/: {some(lone_targets)}. "
             "Add the missing files, or remove these"
         )
-    return PackedStrings(inputs.values()), PackedStrings(targets[partners[key]] for key in inputs)
+        if not partners:
+            raise error
+        refuse(error)
+    keys = [key for key in inputs if key in partners]
+    return PackedStrings(map(inputs.__getitem__, keys)), PackedStrings(
+        targets[partners[key]] for key in keys
+    )
 
 
 def _nested_side(paths: PackedStrings, name: str) -> Side:

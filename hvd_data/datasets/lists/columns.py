@@ -1,15 +1,18 @@
 """The lists, arrays and DataFrame columns that an `ImageList` is made of."""
 
-import warnings
+import math
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
+from hvd_data.datasets.pickling import Plain
 from hvd_data.order.keys import Indices
+from hvd_data.storage.packed import PackedStrings
 
 
 def by_position(name: str, values: Any) -> Any:
@@ -35,12 +38,26 @@ def check_length(name: str, values: Any, length: int) -> None:
         )
 
 
-@dataclass(eq=False)
-class Column:
-    """Numbers are kept in an array, which forked workers share."""
+class Texts:
+    """A list of strings in two arrays, which forked workers share."""
 
-    values: Any
-    as_python: bool  # whether an array stands for a list of Python's numbers
+    def __init__(self, texts: list[str]) -> None:
+        self.packed = PackedStrings(text.encode("utf-8", "surrogatepass") for text in texts)
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+    def __getitem__(self, index: int) -> str:
+        start, stop = self.packed.offsets[index : index + 2]
+        return self.packed.data[start:stop].tobytes().decode("utf-8", "surrogatepass")
+
+
+class Column:
+    """Numbers and text are kept in arrays. With `as_python`, numbers come out as Python's."""
+
+    def __init__(self, values: Any, as_python: bool) -> None:
+        is_text = isinstance(values, list) and set(map(type, values)) == {str}
+        self.values, self.as_python = Texts(values) if is_text else values, as_python
 
     @classmethod
     def of(cls, name: str, values: Any, length: int) -> "Column":
@@ -49,9 +66,22 @@ class Column:
         if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":
             values = values.tolist()
         as_python = isinstance(values, list) and set(map(type, values)) in ({int}, {float})
-        values = np.array(values) if as_python else values
-        _warn_of_gaps(name, values)
-        return cls(values, as_python)
+        return cls(np.array(values) if as_python else values, as_python)
+
+    def plain(self) -> Plain:
+        values = self.values
+        if isinstance(values, Texts):
+            values = [values[row] for row in range(len(values))]
+        return {"values": values, "as_python": self.as_python}
+
+    def arrays(self) -> list[NDArray[Any]]:
+        """None for a column of other objects."""
+        values = self.values
+        if isinstance(values, Texts):
+            return [values.packed.data, values.packed.offsets]
+        with suppress(TypeError):  # a tensor of a type that NumPy lacks
+            values = values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
+        return [values] if isinstance(values, np.ndarray) and values.dtype.kind != "O" else []
 
     def __getitem__(self, index: int) -> Any:
         if self.as_python:
@@ -67,23 +97,31 @@ class Column:
         return default_collate(tuple(self[index] for index in indices.tolist()))  # type: ignore[arg-type]
 
 
-def _warn_of_gaps(name: str, values: Any) -> None:
+def without_gaps(targets: Any, missing: Any) -> Any:
+    """The targets, with `missing` in place of None and NaN."""
+    values = by_position("targets", targets)
+    if isinstance(values, np.ndarray) and values.dtype.kind == "O" and values.ndim == 1:
+        values = values.tolist()
     if isinstance(values, list):
-        gaps = [row for row, value in enumerate(values) if _is_gap(value)]
+        rows = [row for row, value in enumerate(values) if _is_gap(value)]
+    elif isinstance(values, torch.Tensor):
+        rows = values.isnan().nonzero()[:, 0].tolist()
     else:
-        has_floats = isinstance(values, np.ndarray) and values.dtype.kind == "f"
-        gaps = np.nonzero(np.isnan(values))[0].tolist() if has_floats else []
-    if gaps:
-        warnings.warn(
-            f"{name} is missing in row {gaps[0]:,}. Unless that is meant, drop such rows or fill "
-            "them in (df.dropna(), df.fillna()).",
-            stacklevel=4,
+        rows = np.nonzero(np.isnan(values))[0].tolist() if values.dtype.kind == "f" else []
+    if not rows:
+        return values
+    if missing is None:
+        raise ValueError(
+            f"targets is missing in row {rows[0]:,}. Drop such rows (df.dropna()), or give what "
+            "stands for a gap as missing=, which may be math.nan"
         )
+    if isinstance(values, list):
+        return [missing if _is_gap(value) else value for value in values]
+    filled = values.clone() if isinstance(values, torch.Tensor) else values.copy()
+    filled[values != values] = missing
+    return filled
 
 
 def _is_gap(value: Any) -> bool:
-    return (
-        value is None
-        or (isinstance(value, float) and np.isnan(value))
-        or type(value).__name__ == "NAType"
-    )
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ == "NAType"

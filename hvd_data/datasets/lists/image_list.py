@@ -6,22 +6,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torchvision.transforms import v2
 
 from hvd_data.arguments import checked_index
 from hvd_data.datasets.base import ImageDataset, Transform, checked_transform, takes_two
-from hvd_data.datasets.encoded import EncodedImages
+from hvd_data.datasets.encoded import EncodedImages, PartneredImages
 from hvd_data.datasets.ingredients import Images, Ingredients
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.lists.arrays import ArrayImages
-from hvd_data.datasets.lists.columns import Column, by_position, check_length
+from hvd_data.datasets.lists.columns import Column, by_position, check_length, without_gaps
 from hvd_data.datasets.lists.listed_images import picture_array, source_of
-from hvd_data.datasets.lists.masks import Masks, UnturnedImages, load_with_mask
+from hvd_data.datasets.lists.mask_order import check_same_order
+from hvd_data.datasets.lists.masks import Masks, load_with_mask
 from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import Root, open_listed
+from hvd_data.datasets.sources import ListedFiles
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import absolute, normalised, scheme_of, shown
+from hvd_data.vision.decoding.masks import colour_table
+from hvd_data.vision.decoding.partners import checked_untagged
 from hvd_data.vision.decoding.pictures import reduction_for
 
 
@@ -36,6 +41,12 @@ class ImageList(ImageDataset):
         masks: A file for each image, in the target's place. It keeps its stored numbers.
         fields: More columns.
         root: Any place that relative paths start from. The default is the working directory.
+        missing: What stands for a target that is None or NaN. Without it, those are refused.
+        mask_colours: Each class's colour, or a dict from colours to numbers, for coloured masks.
+        mask_dtype: `torch.uint8` or `torch.int32`. By default the first mask's depth decides.
+        untagged: "stored" or "upright": how a mask without an EXIF orientation lies, where its
+            picture has one and the sizes cannot tell.
+        check_order: Whether to refuse masks whose names match the images of other rows.
         options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
@@ -52,9 +63,18 @@ class ImageList(ImageDataset):
         masks: Any = None,
         fields: Iterable[Any] = (),
         root: str | os.PathLike[str] | None = None,
+        missing: Any = None,
+        mask_colours: Any = None,
+        mask_dtype: torch.dtype | None = None,
+        untagged: str | None = None,
+        check_order: bool = True,
         **options: Any,
     ) -> None:
         _check_arguments(targets, transform, target_transform, masks, fields)
+        if masks is None and any(one is not None for one in (mask_colours, mask_dtype, untagged)):
+            raise ValueError("mask_colours=, mask_dtype= and untagged= are for masks: pass masks=")
+        if mask_dtype not in (None, torch.uint8, torch.int32):
+            raise ValueError(f"mask_dtype={mask_dtype!r}: give torch.uint8 or torch.int32")
         reading = checked_options(self, options)
         images = by_position("images", images)
         if not len(images):
@@ -64,7 +84,7 @@ class ImageList(ImageDataset):
         part_of = open_listed(place, reading.storage_options, reading.index, reading.disk_cache)
         self.root = shown(address) if scheme_of(address) else os.path.abspath(address)
         self.target_transform = checked_transform("target_transform", target_transform)
-        named = {} if targets is None else {"targets": targets}
+        named = {} if targets is None else {"targets": without_gaps(targets, missing)}
         named |= {f"fields[{number}]": column for number, column in enumerate(fields)}
         self._columns = [Column.of(name, values, len(images)) for name, values in named.items()]
         self._has_targets = targets is not None
@@ -72,7 +92,7 @@ class ImageList(ImageDataset):
         files: Any = picture_array(images)
         if files is None:
             source = source_of("images", images, address, part_of, reading)
-            kind = EncodedImages if masks is None else UnturnedImages
+            kind = EncodedImages if masks is None else PartneredImages
             files = kind(source, self.root, reading)
         elif reduction_for(files.pictures.shape[1:3], reading.reduce_to) > 1:
             raise ValueError(
@@ -84,27 +104,34 @@ class ImageList(ImageDataset):
             check_length("masks", masks := by_position("masks", masks), len(images))
             source = source_of("masks", masks, address, part_of, reading)
             self._masks = Masks(source, self.root, reading)
-            self._masks.take_depth_of_first()
+            listed = getattr(files, "source", None)
+            if check_order and isinstance(listed, ListedFiles) and isinstance(source, ListedFiles):
+                check_same_order(listed.paths, source.paths)
+            self._masks.colours = None if mask_colours is None else colour_table(mask_colours)
+            self._masks.untagged = checked_untagged(untagged)
+            self._masks.learn_from_a_few(mask_dtype)
         super().__init__(files, transform)
 
     def _plain_state(self) -> Plain:
-        masks = self._masks
         return {
             **super()._plain_state(),
-            "masks": masks and {**masks.plain(), "dtype": masks.dtype},
-            "columns": list(map(vars, self._columns)),
+            "masks": self._masks and self._masks.plain(),
+            "columns": [column.plain() for column in self._columns],
             "has_targets": self._has_targets,
         }
 
     def _take_plain_state(self, state: Plain) -> None:
         images, masks = state["images"], state["masks"]
-        kind = EncodedImages if masks is None else UnturnedImages
+        kind = EncodedImages if masks is None else PartneredImages
         self.files = ArrayImages(**images) if "pictures" in images else kind.restored(images)
         self._masks = masks and Masks.restored(masks)
-        if self._masks is not None:
-            self._masks.dtype = masks["dtype"] or torch.uint8
         self._columns = [Column(**column) for column in state["columns"]]
         self._has_targets = state["has_targets"]
+
+    def _label_arrays(self) -> list[NDArray[Any]]:
+        if self._masks is not None and isinstance(self._masks.source, ListedFiles):
+            return [self._masks.paths.data, self._masks.paths.offsets]
+        return self._columns[0].arrays() if self._has_targets else []
 
     @property
     def targets(self) -> Sequence[Any]:
@@ -127,6 +154,8 @@ class ImageList(ImageDataset):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "transform" and getattr(self, "_masks", None) is not None:
             _check_takes_mask(value)
+        if name == "target_transform" and getattr(self, "_masks", None) is not None:
+            _check_keeps_numbers(value)
         super().__setattr__(name, value)
 
     def ingredients(self) -> Ingredients:
@@ -205,6 +234,7 @@ def _check_arguments(targets: Any, transform: Any, on_target: Any, masks: Any, f
         )
     if masks is not None:
         _check_takes_mask(transform)
+        _check_keeps_numbers(on_target)
 
 
 def _check_takes_mask(transform: Any) -> None:
@@ -212,4 +242,16 @@ def _check_takes_mask(transform: Any) -> None:
         raise TypeError(
             f"the transform, a {type(transform).__name__}, cannot be called as "
             "transform(image, mask); those of torchvision.transforms.v2 can, and move both alike"
+        )
+
+
+def _check_keeps_numbers(step: Any) -> None:
+    """Unlike v2's, torchvision's first transforms take a mask for a picture."""
+    for inner in getattr(step, "transforms", ()):
+        _check_keeps_numbers(inner)
+    way = str(getattr(step, "interpolation", "nearest")).lower()
+    if type(step).__module__ == "torchvision.transforms.transforms" and "nearest" not in way:
+        raise TypeError(
+            f"the target_transform has {step}, which would blend the mask's numbers. Resize image "
+            "and mask together in a v2 transform, or pass interpolation=InterpolationMode.NEAREST"
         )

@@ -1,89 +1,129 @@
 """Pictures, each with a segmentation mask."""
 
-import contextlib
-import warnings
+import re
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 from torchvision import tv_tensors
 
-from hvd_data.datasets.encoded import EncodedImages
+from hvd_data.datasets.encoded import EncodedImages, PartneredImages
 from hvd_data.datasets.ingredients import OwnImages
-from hvd_data.native.inputs import Inputs, Turning
+from hvd_data.datasets.pickling import Plain
+from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
-from hvd_data.vision.decoding.masks import JPEG_MASKS, Size, decode_mask, reduced_with, turned_with
+from hvd_data.vision.decoding.masks import ColourTable, LossyMask, Mask, decode_mask, reduced_with
+from hvd_data.vision.decoding.partners import Size, turned_with
 from hvd_data.vision.decoding.pictures import (
-    TO_UPRIGHT,
     ImageError,
-    decode_image,
+    blaming,
     identify,
-    orientation_of,
     reduction_for,
     stored_size,
 )
 
+_MASKS_SAMPLED = 8
+_PALETTE = re.compile(rb"(....)PLTE", re.DOTALL)
 
-class UnturnedImages(EncodedImages):
-    """The core leaves it to `load_with_mask` to turn these, since their masks must turn too."""
 
-    @property
-    def turning(self) -> Turning:
-        return "refuse" if self.exif else "ignore"
+class Known(NamedTuple):
+    """What a few of a dataset's masks showed, which the others must agree with."""
 
-    def decode(self, index: int) -> Image.Image:
-        with self.source.open(index) as file:
-            return decode_image(file, self.path(index), exif=False, reduce_to=self.reduce_to)
-
-    def header(self, index: int) -> tuple[Size | None, int]:
-        """The stored size and the orientation. `decode` reports a file that is no picture."""
-        with contextlib.suppress(ImageError), self.source.open(index) as file:
-            image = identify(file)
-            # A PNG's orientation would be looked for by decoding it all.
-            may_turn = self.exif and (image.format != "PNG" or "exif" in image.info)
-            return stored_size(image), orientation_of(image) if may_turn else 1
-        return None, 1
+    looks: dict[Any, tuple[int, str]]  # by colour, its number and the mask that has it
+    palette: int | None  # the checksum that the core compares; None if they have several
 
 
 class Masks(EncodedImages):
-    """All have the depth of the first: bytes, or else 16 bits in a tensor of `int32`."""
+    """All come as `dtype`: bytes, or else 16 bits in a tensor of `int32`."""
 
     COLUMN = "masks"
     dtype = torch.uint8
+    colours: ColourTable | None = None
+    untagged: str | None = None
+    known = Known({}, None)
 
-    def take_depth_of_first(self) -> None:
-        with contextlib.suppress(OSError):  # the loader will report it
-            self.dtype = torch.uint8 if self.read(0)[0].mode == "L" else torch.int32
-            with self.source.open(0) as file:
-                if identify(file).format == "JPEG":
-                    warnings.warn(f"{self.path(0)}: {JPEG_MASKS}", stacklevel=3)
+    def plain(self) -> Plain:
+        own = {"dtype": self.dtype, "colours": self.colours, "untagged": self.untagged}
+        return {**super().plain(), **own, "known": tuple(self.known)}
 
-    def read(self, index: int) -> tuple[Image.Image, bool]:
+    @classmethod
+    def restored(cls, state: Plain) -> "Masks":
+        masks = super().restored(state)
+        masks.dtype = state["dtype"] or torch.uint8
+        masks.colours, masks.untagged = state.get("colours"), state.get("untagged")
+        masks.known = Known(*state.get("known", cls.known))
+        return masks
+
+    def learn_from_a_few(self, dtype: torch.dtype | None) -> None:
+        """Their depth, unless `dtype` gives it, and what their numbers look like."""
+        looks: dict[Any, tuple[int, str]] = {}
+        kinds, depths = set(), []
+        for index in sorted(set(np.linspace(0, len(self) - 1, _MASKS_SAMPLED, dtype=int).tolist())):
+            try:
+                with self.source.open(index) as file:
+                    mask = decode_mask(file, self.path(index), self.exif, self.colours)
+                    file.seek(0)
+                    kinds.add((mask.kind, _palette_checksum(file.read(1 << 16))))
+            except OSError as error:  # which the loader will report, or tolerate
+                if isinstance(error.__cause__, LossyMask):
+                    raise
+                continue
+            self._check_agrees(mask, index, looks)
+            name = f"{self.path(index)} ({mask.kind})"
+            looks |= {colour: (number, name) for colour, number in mask.looks.items()}
+            depths.append(mask.numbers.mode)
+        self.known = Known(looks, kinds.pop()[1] if len(kinds) == 1 else None)
+        self.dtype = dtype or (torch.int32 if depths[:1] == ["I"] else torch.uint8)
+
+    def read(self, index: int) -> Mask:
         with self.source.open(index) as file:
-            return decode_mask(file, self.path(index), self.exif)
+            mask = decode_mask(file, self.path(index), self.exif, self.colours)
+        self._check_agrees(mask, index, self.known.looks)
+        return mask
 
     def fetch(self, indices: Indices) -> Inputs:
         inputs = replace(super().fetch(indices), is_mask=True)
-        # The core decodes masks of bytes only, and compares sizes only after reducing.
-        is_for_core = self.dtype == torch.uint8 and self.reduce_to is None
-        return inputs if is_for_core else replace(inputs, max_pixels=0, cache=None)
+        # The core takes stored bytes as they are, and compares sizes only after reducing.
+        is_plain = self.dtype == torch.uint8 and self.colours is None and self.reduce_to is None
+        if not is_plain or self.known.palette is None:
+            return replace(inputs, max_pixels=0, cache=None)
+        return inputs
+
+    def _check_agrees(self, mask: Mask, index: int, looks: dict[Any, tuple[int, str]]) -> None:
+        for colour, number in mask.looks.items():
+            if (other := looks.get(colour)) and other[0] != number:
+                raise ImageError(
+                    f"the colour {colour} is the number {number} in the mask {self.path(index)} "
+                    f"({mask.kind}) but {other[0]} in {other[1]}. Save all masks alike, or number "
+                    'them by their colours, as with mask_colours=["black", "white"]'
+                )
+
+
+def _palette_checksum(start: bytes) -> int:
+    """As a PNG file stores it, after the palette. 0 if it has none."""
+    if start[25:26] != b"\x03" or not (match := _PALETTE.search(start)):
+        return 0
+    end = match.end() + int.from_bytes(match[1], "big")
+    return int.from_bytes(start[end : end + 4], "big")
 
 
 def load_with_mask(images: OwnImages, masks: Masks, index: int) -> tuple[Image.Image, torch.Tensor]:
-    size, orientation = images.header(index) if isinstance(images, UnturnedImages) else (None, 1)
-    mask, is_turned = masks.read(index)
-    if isinstance(images, UnturnedImages) and size and orientation in TO_UPRIGHT:
-        # Not through the cache, where the core would find it.
-        image = images.decode(index).transpose(TO_UPRIGHT[orientation])
-        mask = mask if is_turned else turned_with(mask, size, orientation, masks.path(index))
-        size = (size[1], size[0]) if orientation >= 5 else size
-    else:
-        image = images.load(index)
-    width, height = size or image.size
-    if (width, height) != mask.size:
+    image, orientation = (
+        images.load_oriented(index)
+        if isinstance(images, PartneredImages)
+        else (images.load(index), 1)
+    )
+    size = image.size
+    if isinstance(images, PartneredImages) and images.reduce_to:
+        size = _whole_size(images, index, orientation)
+    mask, is_turned, _, _ = masks.read(index)
+    if orientation != 1 and not is_turned:
+        mask = turned_with(mask, size, orientation, masks.untagged, masks.path(index))
+    if size != mask.size:
         raise ImageError(
-            f"in row {index}, the image {images.path(index)} is {width} x {height} but "
+            f"in row {index}, the image {images.path(index)} is {size[0]} x {size[1]} but "
             f"its mask {masks.path(index)} is {mask.width} x {mask.height}; resize the mask with "
             "nearest interpolation, or check that the two lists are in the same order"
         )
@@ -91,7 +131,14 @@ def load_with_mask(images: OwnImages, masks: Masks, index: int) -> tuple[Image.I
     numbers = torch.from_numpy(np.array(mask))
     if masks.dtype == torch.uint8 and numbers.dtype != torch.uint8 and numbers.max() > 255:
         raise ImageError(
-            f"in row {index}, the mask {masks.path(index)} has numbers above 255, but the first "
-            "mask has 8 bits; save all masks with 16"
+            f"in row {index}, the mask {masks.path(index)} has numbers above 255, but the others "
+            "come as bytes; pass mask_dtype=torch.int32"
         )
     return image, tv_tensors.Mask(numbers.to(masks.dtype))
+
+
+def _whole_size(images: PartneredImages, index: int, orientation: int) -> Size:
+    """Upright, and before `reduce_to`."""
+    with images.source.open(index) as file, blaming(f"the image {images.path(index)}"):
+        width, height = stored_size(identify(file))
+    return (height, width) if orientation >= 5 else (width, height)

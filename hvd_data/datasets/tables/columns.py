@@ -1,7 +1,6 @@
 """Choosing the columns that hold labels."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable
 
 from hvd_data.datasets.tables.header import folded, names_paths
@@ -45,17 +44,16 @@ def label_columns_of(
             "all numeric; choose with label_columns=" + _QUOTE_NAMES * (sheet.separator == " "),
         )
     if len(places) > 1 and (odd := _unlike_the_rest(sheet, places)):
-        warnings.warn(
-            f"{sheet.path} has several numeric columns ({sheet.describe(places)}), so each label "
-            f"is a vector of them all, although {sheet.describe(odd)} may not belong in one; "
-            "name the label's columns in label_columns=",
-            stacklevel=4,
+        raise sheet.error(
+            sheet.top_line,
+            f"the numeric columns {sheet.describe(places)} are not plainly one vector, since "
+            f"{sheet.describe(odd)} may not belong in it; name the label's in label_columns=",
         )
     return places
 
 
 def _unlike_the_rest(sheet: Sheet, places: list[int]) -> list[int]:
-    """Columns that are named as the label or as no label, or a few counts among yes-or-no ones."""
+    """Columns that are named as the label or as no label, or counts beside yes-or-no ones."""
     named = [
         place
         for place in places
@@ -63,15 +61,16 @@ def _unlike_the_rest(sheet: Sheet, places: list[int]) -> list[int]:
         or _BOOKKEEPING_NAME.fullmatch(name)
         or re.search(r"(?i)(^|[\W_])id$", sheet.names[place])
     ]
-    counts = [
-        place
+    values = {
+        place: {float(with_point(row[place])) for row in sheet.sample if is_number(row[place])}
         for place in places
-        if any(is_number(row[place]) and float(with_point(row[place])) > 1 for row in sheet.sample)
-    ]
+    }
+    counts = [place for place in places if max(values[place], default=0) > 1]
+    has_flags = any(len(own) > 1 and own <= {-1, 0, 1} for own in values.values())
     # VOC's class "train" is no split: among many columns of zeros and ones, names say little.
     if len(places) > _FEW_COLUMNS:
         named = [place for place in named if place in counts]
-    return named or (counts if 2 * len(counts) < len(places) else [])
+    return named or (counts if has_flags else [])
 
 
 def value_columns(sheet: Sheet, keep_blank: bool = False) -> list[int]:

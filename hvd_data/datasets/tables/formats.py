@@ -1,169 +1,107 @@
-"""A label file of any format, as rows of text cells."""
+"""Telling a label file's format by its content, and reading JSON Lines and Parquet."""
 
-import importlib
 import json
-import math
 import re
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from hvd_data.datasets.messages import some
+from hvd_data.datasets.tables.grid import SAMPLE_ROWS, Grid, Row, text_rows
 from hvd_data.datasets.tables.locating import Locator
-from hvd_data.datasets.tables.source import TableError, TableFile, line_error
-from hvd_data.datasets.tables.splitting import Row, choose_splitter
-from hvd_data.datasets.tables.text import PARQUET, ZIP, TextFile
+from hvd_data.datasets.tables.separated import choose_splitter
+from hvd_data.datasets.tables.source import (
+    PARQUET,
+    ZIP,
+    TableError,
+    TableFile,
+    check_unpacked_size,
+    line_error,
+    read_with,
+)
+from hvd_data.datasets.tables.workbook import workbook_grid
 
-SAMPLE_ROWS = 200
 _MAX_KEYS = 10_000
-_BATCH_ROWS = 4096
+_PARQUET_TIMES = 200  # paths with a long common start compress about half as well
 
 
-class Nested(str):
-    """A list or an object in one cell, as Python writes it."""
-
-
-@dataclass(frozen=True)
-class Grid:
-    """`rows()` gives the rows that hold anything, from the start."""
-
-    path: str
-    rows: Callable[[], Iterator[Row]]
-    separator: str | None = None  # of text; in other formats a row may leave out its last blanks
-    names: list[str] | None = None  # where the format has them, and no header need be looked for
-
-
-def open_grid(file: TableFile, locator: Locator, encoding: str | None = None) -> Grid:
-    """The format is told by the content."""
-    if (start := file.start()).startswith(PARQUET):
+def open_grid(file: TableFile, locator: Locator, sheet: str | int | None = None) -> Grid:
+    if (start := file.start()).startswith(ZIP):
+        return workbook_grid(file, locator, sheet)
+    if sheet is not None:
+        raise ValueError(f"sheet={sheet!r} is for a workbook, which {file.path} is not")
+    if start.startswith(PARQUET):
         return _parquet(file)
-    if start.startswith(ZIP):
-        return _workbook(file)
-    text = TextFile(file, encoding)
-    sample = list(islice(filter(str.strip, text.lines()), SAMPLE_ROWS))
+    sample = list(islice(filter(str.strip, file.lines()), SAMPLE_ROWS))
     if sample and re.match(r'\s*(\[\s*)?(\{\s*(".*"\s*:|$)|\[\s*$)', sample[0]):
-        return _json_lines(text)
+        return _json_lines(file)
     splitter = choose_splitter(sample, locator)
-    return Grid(file.path, lambda: splitter.rows(text.lines(), file.path), splitter.separator)
+    return Grid(lambda: splitter.rows(file.lines(), file.path), splitter.separator)
 
 
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, list | dict):
-        return Nested(value)
-    return str(value).strip()
-
-
-def _json_lines(text: TextFile) -> Grid:
+def _json_lines(file: TableFile) -> Grid:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(text.lines(), 1):
-            if line.strip():
-                yield number, _json_object(line, text.path, number)
+        for number, line in enumerate(file.lines(), 1):
+            try:
+                record = json.loads(line.strip() or "{}")
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                problem = (
+                    "it is not one whole JSON object; write JSON Lines, with one for each image"
+                )
+                raise line_error(file.path, number, problem)
+            yield number, record
 
     keys: dict[str, Any] = {}
     for number, record in records():
-        keys.update(record)
+        keys.update(dict.fromkeys(record))
         if len(keys) > _MAX_KEYS:
             problem = f"there are over {_MAX_KEYS:,} keys; give every image's line the same ones"
-            raise line_error(text.path, number, problem)
+            raise line_error(file.path, number, problem)
 
     def rows() -> Iterator[Row]:
-        for number, record in records():
-            if any(cells := [_cell(record.get(key)) for key in keys]):
-                yield number, cells
+        return text_rows(file.path, ((line, map(one.get, keys)) for line, one in records()))
 
-    return Grid(text.path, rows, names=list(keys))
-
-
-def _json_object(line: str, path: str, number: int) -> dict[str, Any]:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        problem = "it is not one whole JSON object; write JSON Lines, with an object for each image"
-        raise line_error(path, number, problem)
-    return record
+    return Grid(rows, names=list(keys))
 
 
 def _parquet(file: TableFile) -> Grid:
-    parquet = _library("pyarrow.parquet", "parquet", file)
-    with _refusing(file, "Parquet file"), file.open() as data:
-        schema = parquet.ParquetFile(data).schema_arrow
-    # Encoded images are no labels, and can be gigabytes.
-    names = [field.name for field in schema if "binary" not in str(field.type)]
-
-    def rows() -> Iterator[Row]:
-        with _refusing(file, "Parquet file"), file.open() as data:
-            number = 0
-            for batch in parquet.ParquetFile(data).iter_batches(_BATCH_ROWS, columns=names):
-                for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    number += 1
-                    if any(cells := list(map(_cell, values))):
-                        yield number, cells
-
+    with read_with("pyarrow.parquet", "parquet", file) as (parquet, data):
+        # Encoded images are no labels, and can be gigabytes.
+        names = [one.name for one in parquet.read_schema(data) if "binary" not in str(one.type)]
+        size = 0
+        for more in _unpacked_sizes(parquet, data, names):
+            check_unpacked_size(file, size := size + more, _PARQUET_TIMES)
     if not names:
         raise TableError(f"{file.path} has no column of names; list the images' files in one")
-    return Grid(file.path, rows, names=[re.sub(r"^__index_level_\d+__$", "", n) for n in names])
+
+    def values() -> Iterator[tuple[Any, ...]]:
+        with read_with("pyarrow.parquet", "parquet", file) as (parquet, data):
+            for batch in parquet.ParquetFile(data).iter_batches(4096, columns=names):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    titles = [re.sub(r"^__index_level_\d+__$", "", name) for name in names]
+    return Grid(lambda: text_rows(file.path, enumerate(values(), 1)), names=titles)
 
 
-def _workbook(file: TableFile) -> Grid:
-    openpyxl = _library("openpyxl", "xlsx", file)
+def _unpacked_sizes(parquet: Any, data: Any, names: list[str]) -> Iterator[int]:
+    """Of each chunk: first as the footer has it, and then with its repeated strings written out."""
+    import pyarrow.compute
 
-    @contextmanager
-    def worksheets() -> Iterator[list[Any]]:
-        with _refusing(file, "xlsx workbook"), file.open() as data:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of styles and extensions that it leaves out
-                book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-            with closing(book):
-                shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-                yield [sheet for sheet in shown if any(_worksheet_rows(sheet))]
-
-    def rows() -> Iterator[Row]:
-        with worksheets() as sheets:
-            for sheet in sheets[:1]:
-                yield from _worksheet_rows(sheet)
-
-    with worksheets() as sheets:
-        titles = [sheet.title for sheet in sheets]
-    if len(titles) > 1:
-        warnings.warn(
-            f"of the sheets of {file.path} ({some(titles)}) only the first is read; "
-            "move the labels' sheet to the front, and hide or delete the others",
-            stacklevel=5,
-        )
-    return Grid(file.path, rows)
-
-
-def _worksheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs record them wrongly, which would lose rows
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if any(cells := list(map(_cell, values))):
-            yield number, [*cells, ""]  # as in its CSV, where a title is followed by blanks
-
-
-def _library(module: str, extra: str, file: TableFile) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"reading {file.path} needs {module.partition('.')[0]}: "
-            f'pip install "hvd_data[{extra}]", or save the table as CSV'
-        ) from error
-
-
-@contextmanager
-def _refusing(file: TableFile, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (TableError, MemoryError):
-        raise
-    except Exception as error:  # the libraries raise all kinds on damaged input
-        raise TableError(
-            f"{file.path} is not a readable {kind} ({error}); save it again, or as CSV"
-        ) from error
+    metadata = parquet.read_metadata(data)
+    yield 8 * metadata.num_rows
+    for number, column in enumerate(metadata.schema):
+        if not any(f"{column.path}.".startswith(f"{name}.") for name in names):
+            continue
+        reader = parquet.ParquetFile(data, metadata=metadata, read_dictionary=[column.path])
+        for group in range(metadata.num_row_groups):
+            chunk = metadata.row_group(group).column(number)
+            yield chunk.total_uncompressed_size + 8 * chunk.num_values * column.max_repetition_level
+            if column.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
+                continue
+            for array in reader.read_row_group(group, [column.path]).column(0).chunks:
+                while array.type.num_fields:
+                    array = array.field(0) if pyarrow.types.is_struct(array.type) else array.values
+                if pyarrow.types.is_dictionary(array.type):
+                    lengths = pyarrow.compute.binary_length(array.dictionary).take(array.indices)
+                    yield pyarrow.compute.sum(lengths).as_py() or 0

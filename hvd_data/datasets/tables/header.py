@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from hvd_data.datasets.tables.grid import Row
 from hvd_data.datasets.tables.locating import has_extension
 from hvd_data.datasets.tables.numerals import is_number
-from hvd_data.datasets.tables.splitting import Row
 
 _TITLE_WORDS = ("image", "photo", "picture", "file")
 _PATH_NAME = re.compile(

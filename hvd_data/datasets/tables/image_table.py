@@ -9,39 +9,44 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hvd_data.datasets.base import ImageDataset, Transform
+from hvd_data.datasets.base import ImageDataset, Transform, checked_transform
+from hvd_data.datasets.classes import numbering
 from hvd_data.datasets.encoded import image_files
-from hvd_data.datasets.list_views import IntegerView
+from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.pickling import Plain
-from hvd_data.datasets.tables.labels import read_labels
+from hvd_data.datasets.tables.labels import TableReader
 from hvd_data.datasets.tables.tags import TagVectors
 from hvd_data.storage.addresses import normalised, parent_and_name
 
 
 class ImageTable(ImageDataset):
-    """`(image, class index)` for one label column; `(image, float vector)` for several, or tags.
+    """`(image, number)` for one label column; `(image, float vector)` for several, or for tags.
 
     Args:
         table: A row per image, as separated text, JSON Lines (either gzipped), Parquet or xlsx.
         root: Where its paths start from. The default is the table's own folder.
         transform: Gets an upright 8-bit RGB Pillow image.
+        target_transform: Gets the label.
         path_column: The name or position (from 0) of the images' column, if it is not evident.
         label_columns: The same for the label's column, or a list for several.
         classes: The names to number by. Give a validation set its training set's `classes`.
         tags: What parts several labels in one cell. The label is then a 0/1 vector over `classes`.
-        missing: The number that a blank cell of a label vector stands for.
-        encoding: For text that is neither Unicode nor Windows-1252.
+        missing: The number that a blank cell, or one such as NA, stands for.
+        encoding: For text that is not UTF-8, and has no byte order mark.
+        sheet: The name or position (from 0) of a workbook's sheet, if it is not evident.
         options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
     _PRIVATE = ("files", "_values")
+    _has_target_transform = True
 
     def __init__(
         self,
         table: str | os.PathLike[str],
         root: str | os.PathLike[str] | None = None,
         transform: Transform | None = None,
+        target_transform: Transform | None = None,
         *,
         path_column: str | int | None = None,
         label_columns: str | int | Iterable[str | int] | None = None,
@@ -49,30 +54,21 @@ class ImageTable(ImageDataset):
         tags: str | None = None,
         missing: float | None = None,
         encoding: str | None = None,
+        sheet: str | int | None = None,
         **options: Any,
     ) -> None:
         reading = checked_options(self, options)
-        found = read_labels(
-            table,
-            root,
-            path_column=path_column,
-            label_columns=label_columns,
-            classes=classes,
-            tags=tags,
-            missing=missing,
-            encoding=encoding,
-            storage_options=reading.storage_options,
-            index=reading.index,
-            disk_cache=reading.disk_cache,
+        self.target_transform = checked_transform("target_transform", target_transform)
+        reader = TableReader(
+            path_column, label_columns, classes, tags, missing, encoding, sheet, reading
         )
-        self.root = found.place.name
-        self.label_columns = found.columns
-        self._values = found.values
-        if found.classes is None:
+        found = reader.read(table, root)
+        self.root, self.label_columns, self._values = found.place.name, found.columns, found.values
+        if isinstance(found.values, np.ndarray) and found.values.ndim > 1:
             self.labels = found.values
-        else:
-            self.classes = found.classes
-            self.class_to_idx = {name: number for number, name in enumerate(found.classes)}
+        if found.classes is not None:
+            self.classes, self.class_to_idx = found.classes, numbering(found.classes)
+            self.classes_are_found = found.classes_are_found
         root = parent_and_name(normalised(table))[0] if root is None else root
         super().__init__(image_files(root, found.place, found.paths, reading), transform)
 
@@ -96,16 +92,27 @@ class ImageTable(ImageDataset):
         return vectors
 
     @property
-    def targets(self) -> Sequence[int]:
-        """Each image's class index. Read-only: choose samples with a `Subset`."""
-        if self._values.ndim > 1:
+    def targets(self) -> Sequence[Any]:
+        """Each image's number. Read-only: choose samples with a `Subset`."""
+        values = self._values
+        if values.ndim > 1:
             raise AttributeError("a table of tags or of several columns has labels, not targets")
-        return IntegerView(self._values)
+        return IntegerView(values) if values.dtype.kind == "i" else ListView(len(self), values.item)
+
+    def _label_arrays(self) -> list[NDArray[Any]]:
+        values = self._values
+        return (
+            [values.codes, values.starts, values.ones]
+            if isinstance(values, TagVectors)
+            else [values]
+        )
 
     def item(self, index: int, image: Any) -> tuple[Any, Any]:
-        if self._values.ndim == 1:
-            return image, self._values.item(index)
-        return image, torch.tensor(self._values[index])
+        values = self._values
+        label = values.item(index) if values.ndim == 1 else torch.tensor(values[index])
+        return image, label if self.target_transform is None else self.target_transform(label)
 
-    def columns(self, indices: NDArray[np.int64]) -> list[Any]:
+    def columns(self, indices: NDArray[np.int64]) -> list[Any] | None:
+        if self.target_transform is not None:
+            return None
         return [torch.from_numpy(self._values[indices])]

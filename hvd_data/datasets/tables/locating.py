@@ -1,13 +1,13 @@
 """From a name in a label file to the image on disk."""
 
 import os
+import re
 import unicodedata
 
 from hvd_data.datasets.classes import composed
-from hvd_data.datasets.roots import FolderRoot, Root
-from hvd_data.datasets.scanning import EXTENSIONS
+from hvd_data.datasets.roots import Root, open_root
+from hvd_data.datasets.scanning import EXTENSIONS, MAX_DEPTH
 from hvd_data.datasets.tables.numerals import without_zero_fraction
-from hvd_data.storage.stores.access import Stores
 
 
 def has_extension(name: str) -> bool:
@@ -16,6 +16,10 @@ def has_extension(name: str) -> bool:
 
 def tidy_path(name: str) -> str:
     return name.replace("\\", "/").removeprefix("./")
+
+
+def is_absolute(name: str) -> bool:
+    return re.match(r"[/\\]|[A-Za-z]:[/\\]", name) is not None
 
 
 def on_disk(name: str) -> str:
@@ -31,21 +35,32 @@ def as_text(name: str) -> str:
 class Locator:
     """Lists each folder once: on a network disk that is far cheaper than asking for each file."""
 
-    def __init__(self, root: str | Root) -> None:
-        self._place = FolderRoot(root, Stores(), None) if isinstance(root, str) else root
-        self.root = self._place.name
+    def __init__(self, root: str | Root, is_given: bool = False) -> None:
+        """`is_given` if the user named the root, which then settles another machine's paths."""
+        self.place = open_root(root)
+        self.root, self._is_given = self.place.name, is_given
         self._listings: dict[tuple[str, bool], tuple[str, dict[str, tuple[str, ...]]]] = {}
 
     def has(self, name: str) -> bool:
         """A look at one file, for when a huge folder is not worth listing."""
-        path, is_file = on_disk(tidy_path(name)), self._place.is_file
+        path, is_file = on_disk(tidy_path(name)), self.place.is_file
         endings = ("",) if has_extension(name) else ("", *EXTENSIONS)
         return any(is_file(path + e) or is_file(path + e.upper()) for e in endings)
 
-    def has_only_under_root(self, names: list[str]) -> bool:
-        """Whether these look absolute, but name images only when read as paths from the root."""
-        slashed = [name for name in map(tidy_path, names) if name.startswith("/")]
-        return not any(map(self.has, slashed)) and any(self.has(n.lstrip("/")) for n in slashed)
+    def foreign_start(self, names: list[str]) -> str:
+        """What to cut from absolute paths that lead nowhere, so that they start at the root.
+
+        Places365 and others write "/a/1.jpg" for a path from the root.
+        """
+        paths = [name for name in map(tidy_path, names) if is_absolute(name)]
+        if any(map(self.has, paths)):
+            return ""
+        for depth in range(1, MAX_DEPTH if self._is_given else 2):  # the longest end wins
+            for path in paths:
+                *start, end = path.split("/", depth)
+                if len(start) == depth and self.has(end):
+                    return path.removesuffix(end)
+        return ""
 
     def find(self, name: str) -> list[str]:
         """The paths from the root that `name` can mean. It may lack its extension."""
@@ -63,8 +78,8 @@ class Locator:
         spellings = (folder, composed(folder), unicodedata.normalize("NFD", folder))
         files: dict[str, tuple[str, ...]] = {}
         for spelling in dict.fromkeys(map(on_disk, spellings)):
-            if self._place.is_folder(spelling):
-                for name in self._place.files(spelling):
+            if self.place.is_folder(spelling):
+                for name in self.place.files(spelling):
                     is_id = not with_extension and has_extension(name)
                     key = as_text(name.rpartition(".")[0] if is_id else name)
                     files[key] = (*files.get(key, ()), name)

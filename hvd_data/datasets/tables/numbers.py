@@ -2,7 +2,7 @@
 
 import re
 
-from hvd_data.datasets.tables.numerals import TRUTH, is_number, with_point
+from hvd_data.datasets.tables.numerals import GAPS, TRUTH, is_number, with_point
 from hvd_data.datasets.tables.sheet import Sheet
 
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
@@ -19,7 +19,9 @@ class NumberReader:
         self._comma_is_decimal = sheet.separator == ";"
 
     def read(self, line: int, cells: list[str]) -> list[float]:
-        texts = [cells[column] for column in self._columns]
+        return self.read_texts(line, [cells[column] for column in self._columns])
+
+    def read_texts(self, line: int, texts: list[str]) -> list[float]:
         joined = " ".join(texts)
         for mark in ".,":
             if mark in joined and mark not in self._first_with:
@@ -31,7 +33,7 @@ class NumberReader:
                 return values
         except ValueError:
             pass
-        return [self._read_cell(line, column, cells[column]) for column in self._columns]
+        return [self._read_cell(line, *cell) for cell in zip(self._columns, texts, strict=True)]
 
     def finish(self) -> None:
         if "," not in self._first_with:
@@ -47,10 +49,11 @@ class NumberReader:
         raise self._sheet.error(line, f"{problem}; write numbers as 1234.5")
 
     def _read_cell(self, line: int, column: int, text: str) -> float:
-        if not text:
+        if not text or text in GAPS:
             if self._missing is None:
-                option = ", give the number that a blank stands for as missing="
-                raise self._sheet.cell_error(line, column, "has no value", option)
+                option = ", give the number that a gap stands for as missing="
+                problem = f"holds {text!r}" if text else "has no value"
+                raise self._sheet.cell_error(line, column, problem, option)
             return self._missing
         if text.lower() in TRUTH:
             return TRUTH[text.lower()]

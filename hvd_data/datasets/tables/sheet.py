@@ -1,12 +1,12 @@
 """A label file as rows of cells, one column of which names images."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 from hvd_data.datasets.messages import some
-from hvd_data.datasets.tables.formats import SAMPLE_ROWS, open_grid
+from hvd_data.datasets.tables.formats import open_grid
+from hvd_data.datasets.tables.grid import SAMPLE_ROWS, Row
 from hvd_data.datasets.tables.header import (
     column_names,
     first_data_row,
@@ -15,16 +15,10 @@ from hvd_data.datasets.tables.header import (
     trimmed,
     usual_width,
 )
-from hvd_data.datasets.tables.locating import Locator, has_extension
-from hvd_data.datasets.tables.loose_rows import (
-    comment_is_header,
-    is_comment,
-    names_have_spaces,
-    rejoined,
-)
+from hvd_data.datasets.tables.locating import Locator, has_extension, is_absolute, tidy_path
 from hvd_data.datasets.tables.numerals import is_number
+from hvd_data.datasets.tables.separated import SPACES
 from hvd_data.datasets.tables.source import TableError, TableFile, line_error
-from hvd_data.datasets.tables.splitting import SPACES, Row
 from hvd_data.runtime.progress import Progress
 
 Column = str | int
@@ -35,7 +29,7 @@ class Sheet:
 
     Args:
         fixed: Whether the user has no keywords to choose columns with, so that none are advised.
-        tags, encoding: As for `ImageTable`.
+        tags, sheet: As for `ImageTable`.
 
     Attributes:
         names: Each column's name, or "" where it has none.
@@ -51,9 +45,9 @@ class Sheet:
         *,
         fixed: bool = False,
         tags: str | None = None,
-        encoding: str | None = None,
+        sheet: str | int | None = None,
     ) -> None:
-        self._grid = open_grid(file, locator, encoding)
+        self._grid = open_grid(file, locator, sheet)
         self._empty: list[int] = []
         self.fixed = fixed
         self.path = file.path
@@ -74,10 +68,20 @@ class Sheet:
             if path_column is None
             else self.column(path_column, "path_column=")
         )
-        # Places365 and others write "/a/1.jpg" for a path from the root.
-        self._slashed = locator.has_only_under_root([row[self.path_column] for row in self.sample])
-        for cells in self.sample:
-            self._unslash(cells)
+        self._foreign = locator.foreign_start([row[self.path_column] for row in self.sample])
+
+    def check_root(self) -> None:
+        """A wrong `root=` should not wait for the first batch to show."""
+        names = [row[self.path_column] for row in self.sample if row[self.path_column]]
+        if self._foreign or any(map(self.locator.has, names)) or any(map(self.locator.find, names)):
+            return
+        cure = "give the folder that these paths start from as root="
+        if names and is_absolute(names[0]):
+            cure = "if they are another machine's, give a folder that has their ends as root="
+        raise FileNotFoundError(
+            f"none of the first images in {self.path} ({some(names, 3)}) is in "
+            f"{self.locator.root}; {cure}"
+        )
 
     def expect_empty(self, places: list[int]) -> None:
         """These columns are passed over for being empty so far: `rows` checks that they stay so."""
@@ -101,7 +105,8 @@ class Sheet:
                     if cells[place]:
                         problem = f"holds {cells[place]!r}, but is empty in the first rows"
                         raise self.cell_error(line, place, problem)
-                self._unslash(cells)
+                if self._foreign:
+                    cells[self.path_column] = self._from_root(line, cells[self.path_column])
                 yield row
 
     def locate(self, line: int, name: str) -> str | None:
@@ -147,9 +152,12 @@ class Sheet:
         choice = "" if self.fixed else choice
         return self.error(line, f"column {self.title(place)!r} {problem}; correct it{choice}")
 
-    def _unslash(self, cells: list[str]) -> None:
-        if self._slashed:
-            cells[self.path_column] = cells[self.path_column].lstrip("/\\")
+    def _from_root(self, line: int, name: str) -> str:
+        path = tidy_path(name).removeprefix(self._foreign)
+        if is_absolute(path) and not self.locator.has(path):
+            problem = f"{name!r} does not exist, nor start with {self._foreign!r} as the others do"
+            raise self.error(line, f"{problem}; write the paths from root=")
+        return path
 
     def _first_rows(self) -> tuple[list[Row], list[Row]]:
         """Those that are not comments, and those that are."""
@@ -162,7 +170,12 @@ class Sheet:
         return [row for row in sample if row not in comments] or sample, comments
 
     def _is_comment(self, cells: list[str]) -> bool:
-        return self._has_comments and is_comment(cells, self.locator, self.separator == SPACES)
+        """Files and labels may start with "#" too, so a row that names an image is data."""
+        if not (self._has_comments and cells[0].startswith("#")):
+            return False
+        if self.separator != SPACES and any(map(has_extension, cells[1:])):
+            return False
+        return not any(self.locator.has(cell) for cell in cells if cell)
 
     def _find_header(
         self, rows: list[Row], comments: list[Row], counts: dict[int, int], tags: str | None
@@ -175,26 +188,20 @@ class Sheet:
         self._first_line = rows[first][0]
         data = [trimmed(cells) for _, cells in rows[first:]]
         line, above = rows[first - 1] if first else (0, None)
-        between = [row for row in comments if line < row[0] < self._first_line]
-        if between and comment_is_header(above, between[-1][1], data):
-            line, above = between[-1]
+        spaced, width = self.separator == SPACES, usual_width(data)
+        if above is None or len(trimmed(above)) < width:  # the header may be written as a comment
+            for comment in comments:
+                if line < comment[0] < self._first_line and len(trimmed(comment[1])) == width:
+                    line, above = comment
 
-        spaced = self.separator == SPACES
-        if likeliest == 0 and self.separator and not self.fixed:
-            # With tags that are parted as the cells are, only a header can tell of more columns.
-            two_columns = above is None or len(trimmed(above)) <= 2
-            all_rows = (cells for line, cells in self._grid.rows() if line >= self._first_line)
-            self._label_runs_on = (tags == self.separator and two_columns) or (
-                spaced and names_have_spaces(above, data, all_rows)
+        # Only a header can tell of more columns, where a label may hold the separator.
+        if likeliest == 0 and not self.fixed and self.separator:
+            names = trimmed(above) if above and (not spaced or names_paths(above[0])) else []
+            are_words = spaced and 2 * sum(is_number(row[1]) for row in data if row[1:]) < len(data)
+            self._label_runs_on = (tags == self.separator and len(trimmed(above or [])) <= 2) or (
+                are_words and len(names or [""] * width) == 2
             )
-        if self._label_runs_on and not (tags or above) and usual_width(data) > 2:
-            warnings.warn(
-                f"the rows of {self.path} have different numbers of words, so all that follows an "
-                "image's name is taken for one class's name; quote the names to confirm that",
-                stacklevel=5,
-            )
-        if self._label_runs_on:
-            data = [rejoined(cells, self.separator or "") for cells in data]
+        data = list(map(self._rejoined, data))
         header = column_names(above, data, likeliest, spaced) if above else None
         self._header_cells = above if header else None
         self.top_line = line if header else self._first_line
@@ -208,14 +215,18 @@ class Sheet:
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         """A row of another length than the header's."""
-        if self._label_runs_on:
-            cells = rejoined(cells, self.separator or "")
-        width = len(self.names)
+        cells, width = self._rejoined(cells), len(self.names)
         if self.separator is None:
             cells = cells + [""] * (width - len(cells))
         if len(cells) < width or any(cells[width:]):
             raise self._width_error(line, trimmed(cells))
         return cells
+
+    def _rejoined(self, cells: list[str]) -> list[str]:
+        """The image and one label, unless two rows seem to have run together."""
+        if not self._label_runs_on or len(cells) == 2 or any(map(has_extension, cells[2:])):
+            return cells
+        return [cells[0], (self.separator or "").join(cells[1:])]
 
     def _images_by_column(self, sample: list[Row]) -> dict[int, int]:
         """How many different images each column names. A file name outweighs any bare ids."""

@@ -1,10 +1,10 @@
 """DeepDeblur's built-in datasets."""
 
 import os
-from typing import Any, cast
+from typing import Any
 
 from hvd_data.datasets.base import PairDataset, Transform
-from hvd_data.datasets.encoded import EncodedImages, image_files
+from hvd_data.datasets.encoded import EncodedImages, PartneredImages, image_files
 from hvd_data.datasets.folders.pairing import find_pairs
 from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.scanning import existing_folder, list_images
@@ -21,12 +21,13 @@ class DeblurDataset(PairDataset):
     ) -> None:
         root, reading = existing_folder(root), checked_options(self, options)
         place, (blurred, sharp) = reading.open(root), _find(name, root, mode)
-        inputs = image_files(root, place, blurred, reading)
-        targets = None if sharp is None else image_files(root, place, sharp, reading)
+        kind = EncodedImages if sharp is None else PartneredImages
+        inputs = image_files(root, place, blurred, reading, kind)
+        targets = None if sharp is None else image_files(root, place, sharp, reading, kind)
         super().__init__(inputs, targets, transform)
 
     def item(self, index: int, pair: Any) -> tuple[Any, ...]:
-        return (*pair, index, cast(EncodedImages, self.inputs).paths[index])
+        return (*pair, index, self.inputs.paths[index])
 
 
 def _find(name: str, root: str, mode: str) -> tuple[PackedStrings, PackedStrings | None]:

@@ -1,7 +1,6 @@
 """ImageNet and CIFAR-10 where PAWS keeps them, and which of their samples are labelled."""
 
 import os
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,11 +49,17 @@ class Selection:
             return None
         if (listed := self._list(family)) is not None:
             is_folder = isinstance(dataset, ImageFolder)
-            if family == "cifar10" and is_folder and len(dataset) == _CIFAR_SAMPLES:
-                warnings.warn(
+            is_published = listed != os.fspath(self.subset_path or "")
+            if (
+                family == "cifar10"
+                and is_folder
+                and is_published
+                and len(dataset) == _CIFAR_SAMPLES
+            ):
+                raise ValueError(
                     f"{listed} numbers the images as {CIFAR10.base_folder} does, so in a folder "
-                    "of classes it picks others than the published split; use those batches",
-                    stacklevel=3,
+                    "of classes it would pick others than the published split. Use those batches, "
+                    "or give the file itself as subset_path= if it is meant for this folder"
                 )
             return listed
         if not 0 < self.unlabeled_frac < 1:
@@ -84,9 +89,8 @@ class Selection:
                 "check it and split_seed, or leave it out for a random split"
             )
         if frac < 1:
-            warnings.warn(
-                f"subset_path={folder!r} has no list for unlabeled_frac={frac:g}, so the labelled "
-                "images are drawn by split_seed; leave subset_path out to confirm that",
-                stacklevel=4,
+            raise FileNotFoundError(
+                f"subset_path={folder!r} has no list for unlabeled_frac={frac:g}; leave "
+                "subset_path out to have the labelled images drawn by split_seed"
             )
         return None

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hvd_data.datasets.classes import composed
 from hvd_data.datasets.tables.locating import as_text, has_extension, tidy_path
+from hvd_data.datasets.tables.separated import LEADING_PATH
 from hvd_data.datasets.tables.source import TableError, TableFile, line_error
-from hvd_data.datasets.tables.splitting import LEADING_PATH
-from hvd_data.datasets.tables.text import TextFile
 
 Entry = tuple[int, str]  # the line's number, and the name or index on it
 
@@ -20,7 +19,7 @@ def read_subset(
     path: str | os.PathLike[str], length: int, sample_paths: Callable[[], Iterable[str]]
 ) -> list[int]:
     """The sorted indices that the file lists. `sample_paths` is called if it lists names."""
-    text = TextFile(TableFile(path))
+    text = TableFile(path)
     entries = _without_titles(_without_comments(list(_entries(text))))
     if not entries:
         raise TableError(f"{text.path} is empty; list one file name or index on each line")
@@ -29,7 +28,7 @@ def read_subset(
     return _named(text.path, entries, sample_paths())
 
 
-def _entries(text: TextFile) -> Iterator[Entry]:
+def _entries(text: TableFile) -> Iterator[Entry]:
     for number, line in enumerate(text.lines(), 1):
         entry = line.strip().strip(",; \t").replace('"', "")
         match = LEADING_PATH.match(entry)

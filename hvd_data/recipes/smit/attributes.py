@@ -1,7 +1,6 @@
 """The lists of 0/1 labels that SMIT's datasets come with."""
 
 import os
-import warnings
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hvd_data.advice import advise
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.tables.columns import value_columns
 from hvd_data.datasets.tables.locating import Locator, tidy_path
@@ -40,8 +40,9 @@ def read_attributes(
     *,
     wanted: Sequence[str] | None = None,
     rename: Callable[[str], str | None] = str,
+    skip_missing: bool = False,
 ) -> Attributes:
-    """The listed images that exist. `rename` may change a path, or drop its row with None."""
+    """The listed images. `rename` may change a path, or drop its row with None."""
     sheet = Sheet(TableFile(table), Locator(root), fixed=True)
     if wanted is None:
         columns = value_columns(sheet)
@@ -73,13 +74,21 @@ def read_attributes(
         )
         if not len(found):
             raise MissingImagesError(f"{problem}: {some(missing, 3)}; check root=")
-        warnings.warn(f"{problem} and are left out: {some(missing, 3)}", stacklevel=2)
+        _leave_out(f"{problem}: {some(missing, 3)}", skip_missing)
     names = list(wanted or (sheet.names[column] for column in columns))
     labels = np.frombuffer(values, np.float32).reshape(-1, len(columns)).clip(min=0)
     return Attributes(root, found, labels, names if all(names) else None)
 
 
-def read_celeba(root: str, *, train: bool, wanted: Sequence[str] | None) -> Attributes:
+def _leave_out(finding: str, skip_missing: bool) -> None:
+    if not skip_missing:
+        raise FileNotFoundError(f"{finding}. Complete the data, or pass skip_missing=True")
+    advise(f"{finding}. They are left out.")
+
+
+def read_celeba(
+    root: str, *, train: bool, wanted: Sequence[str] | None, skip_missing: bool
+) -> Attributes:
     images = os.path.join(root, "img_align_celeba")
     if os.path.isdir(nested := os.path.join(images, "img_align_celeba")):  # as Kaggle packs it
         images = nested
@@ -96,18 +105,17 @@ def read_celeba(root: str, *, train: bool, wanted: Sequence[str] | None) -> Attr
         unmatched.add(key)
         return None
 
-    attributes = read_attributes(table, images, wanted=wanted, rename=in_split)
+    attributes = read_attributes(
+        table, images, wanted=wanted, rename=in_split, skip_missing=skip_missing
+    )
     if not len(attributes.paths):
         raise ValueError(
             f"{split_file} puts none of the images of {table} in partition "
             f"{'0 or 1' if train else '2'}; check that both files are whole"
         )
     if unmatched:
-        warnings.warn(
-            f"{len(unmatched):,} images are in only one of {table} and {split_file}, and are "
-            f"left out: {some(sorted(unmatched), 3)}",
-            stacklevel=2,
-        )
+        finding = f"{len(unmatched):,} images are in only one of {table} and {split_file}"
+        _leave_out(f"{finding}: {some(sorted(unmatched), 3)}", skip_missing)
     return attributes
 
 

@@ -72,11 +72,18 @@ class SmitFolder(ImageFolder):
         """Does nothing: the loader shuffles each epoch."""
 
 
-def _bp4d(root: str, mode_data: str, mode: str, image_size: int, **_: Any) -> Attributes:
+def _bp4d(
+    root: str, mode_data: str, mode: str, image_size: int, skip_missing: bool = False, **_: Any
+) -> Attributes:
     frames = "Sequences_400" if image_size == 256 else "Sequences"
     folder = "Faces" if mode_data == "faces" else frames
     table = os.path.join(root, mode_data, "fold_0", f"{mode}.txt")
-    read = partial(read_attributes, table, rename=lambda path: path.replace("Faces", folder))
+    read = partial(
+        read_attributes,
+        table,
+        rename=lambda path: path.replace("Faces", folder),
+        skip_missing=skip_missing,
+    )
     try:
         return read(root)
     except MissingImagesError:
@@ -87,15 +94,22 @@ def _bp4d(root: str, mode_data: str, mode: str, image_size: int, **_: Any) -> At
 
 
 def _emotion_net(
-    root: str, mode_data: str, mode: str, image_root: str | None = None, **_: Any
+    root: str,
+    mode_data: str,
+    mode: str,
+    image_root: str | None = None,
+    skip_missing: bool = False,
+    **_: Any,
 ) -> Attributes:
     table = os.path.join(root, mode_data, f"{mode}.txt")
-    return read_attributes(table, existing_folder(image_root or root))
+    return read_attributes(table, existing_folder(image_root or root), skip_missing=skip_missing)
 
 
-def _celeba(root: str, mode: str, all_attr: int = 0, **_: Any) -> Attributes:
+def _celeba(
+    root: str, mode: str, all_attr: int = 0, skip_missing: bool = False, **_: Any
+) -> Attributes:
     wanted = None if all_attr == 1 else CELEBA_ATTRIBUTES
-    return read_celeba(root, train=mode == "train", wanted=wanted)
+    return read_celeba(root, train=mode == "train", wanted=wanted, skip_missing=skip_missing)
 
 
 def _rafd(root: str, mode_data: str, mode: str, **_: Any) -> Attributes:

@@ -1,79 +1,151 @@
-"""From a file to a segmentation mask's stored numbers, and keeping them over their picture."""
+"""From a file to a segmentation mask's numbers."""
 
-import warnings
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from hvd_data.vision.decoding.colours import Colour, as_colour
 from hvd_data.vision.decoding.pictures import (
     TO_STORED,
     TO_UPRIGHT,
-    ImageError,
+    blaming,
     identify,
     orientation_of,
 )
-from hvd_data.vision.decoding.pillow_guards import truncation_refused
 from hvd_data.vision.decoding.truncation import load_whole
 
-Size = tuple[int, int]
+ColourTable = dict[Colour, int]
 
-JPEG_MASKS = (
-    "a mask saved as JPEG has numbers near its edges that are no class; save the masks as PNG, or "
-    "threshold them in the transform"
-)
 # Pillow stretches shallow greys to 0..255.
 _STRETCH = {"L;2": 85, "L;4": 17}
 _ONE_BAND_FIRST = ("1", "L", "LA", "P", "PA", "I", "I;16", "I;16B", "I;16L")
+_WHITE = 255, 255, 255
+_LEAST_LOSSY_GAP = 60  # between two colours, in some channel, that JPEG's noise does not bridge
 
 
-def decode_mask(file: BinaryIO, name: str, exif: bool) -> tuple[Image.Image, bool]:
-    """The mask in mode "L", or "I" if it is deeper, and whether its own EXIF has turned it."""
-    try:
-        with truncation_refused():
-            image = identify(file)
-            stretch = _STRETCH.get(str(image.tile[0][3]) if image.tile else "", 1)
-            is_tiff = image.format == "TIFF"  # which Pillow turns as it loads
-            stored_turn = orientation_of(image) if is_tiff else 1
-            load_whole(image, file)
-            turn = TO_UPRIGHT.get(orientation_of(image)) if exif and not is_tiff else None
-            mask = Image.fromarray(_numbers(image) // stretch)
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's plugins raise all kinds on damaged input
-        raise ImageError(f"cannot read the mask {name}: {error}") from error
-    return (mask, stored_turn != 1) if turn is None else (mask.transpose(turn), True)
+class Mask(NamedTuple):
+    numbers: Image.Image  # in mode "L", or "I" if it is deeper
+    is_turned: bool  # by its own EXIF
+    kind: str  # how it is saved, for people
+    looks: ColourTable  # the numbers that it uses, by the colours that a viewer shows for them
 
 
-def _numbers(image: Image.Image) -> NDArray[Any]:
+class LossyMask(ValueError):
+    pass
+
+
+def colour_table(colours: Any) -> ColourTable:
+    """From a user's `mask_colours=`: a list in the order of the classes, or a dict."""
+    if isinstance(colours, str) or not isinstance(colours, Iterable):
+        raise TypeError(f"mask_colours={colours!r}: give a list with the colour of each class")
+    entries = (
+        [*colours.items()]
+        if isinstance(colours, Mapping)
+        else [(colour, number) for number, colour in enumerate(colours)]
+    )
+    table = {as_colour("mask_colours", colour): number for colour, number in entries}
+    are_numbers = all(isinstance(n, Integral) and n in range(1 << 16) for n in table.values())
+    if not are_numbers or not 0 < len(table) == len(entries):
+        raise ValueError(
+            f"mask_colours={colours!r:.80} must name each colour once, and as a dict map it to a "
+            "class number from 0 to 65,535"
+        )
+    return {colour: int(number) for colour, number in table.items()}
+
+
+def decode_mask(file: BinaryIO, name: str, exif: bool, colours: ColourTable | None = None) -> Mask:
+    with blaming(f"the mask {name}"):
+        is_lossy_webp = file.read(16)[8:] == b"WEBPVP8 "
+        file.seek(0)
+        image = identify(file)
+        is_lossy = is_lossy_webp or image.format in ("JPEG", "MPO")
+        if is_lossy and colours is None:
+            raise LossyMask(
+                f"a mask saved as {image.format} has numbers near its edges that are no class. "
+                "Save the masks as PNG, or give each pixel the nearest of the classes' colours, "
+                'as with mask_colours=["black", "white"]'
+            )
+        stretch = _STRETCH.get(str(image.tile[0][3]) if image.tile else "", 1)
+        is_tiff = image.format == "TIFF"  # which Pillow turns as it loads
+        orientation = orientation_of(image) if is_tiff else 1
+        load_whole(image, file)
+        orientation = orientation if is_tiff else orientation_of(image)
+        if colours is None:
+            numbers = Image.fromarray(_stored_numbers(image) // stretch)
+            looks = _looks(image, numbers, stretch)
+        else:
+            numbers, looks = Image.fromarray(_looked_up(image, colours, is_lossy)), {}
+    if orientation != 1 and exif != is_tiff:
+        numbers = numbers.transpose((TO_UPRIGHT if exif else TO_STORED)[orientation])
+    kinds = {"1": "1 bit", "P": "a palette", "PA": "a palette"}
+    kind = kinds.get(image.mode, "16 bits" if image.mode.startswith("I") else "8 bits")
+    return Mask(numbers, exif and orientation != 1, kind, looks)
+
+
+def _stored_numbers(image: Image.Image) -> NDArray[Any]:
     values = np.atleast_3d(np.asarray(image))
     is_grey = image.mode in ("RGB", "RGBA") and bool((values[..., :3] == values[..., :1]).all())
     if image.mode not in _ONE_BAND_FIRST and not is_grey:
-        raise ImageError(
-            f"its pixels are {image.mode} colours, and not class numbers; map each colour to its "
-            "class, and save those as a greyscale or palette PNG"
+        raise ValueError(
+            f"its pixels are {image.mode} colours, and not class numbers; list the colour of each "
+            "class in mask_colours=, or save the numbers as a greyscale or palette PNG"
         )
     numbers = values[..., 0]
+    if image.mode in ("LA", "RGBA") and not np.ptp(numbers) and np.ptp(values[..., -1]):
+        raise ValueError("it lies wholly in its alpha channel; save that as a greyscale PNG")
     if numbers.dtype == np.bool_:
         return np.where(numbers, np.uint8(1), np.uint8(0))
     if numbers.itemsize > 1 and not 0 <= numbers.min() <= numbers.max() < 1 << 16:
-        raise ImageError("it has numbers beyond 16 bits; renumber its classes from 0")
+        raise ValueError("it has numbers beyond 16 bits; renumber its classes from 0")
     return numbers if numbers.itemsize == 1 else numbers.astype(np.int32)
 
 
-def turned_with(mask: Image.Image, stored: Size, orientation: int, name: str) -> Image.Image:
-    """A mask without EXIF, for a picture of the `stored` size and that orientation."""
-    if mask.size != stored:
-        return mask  # it fits the upright picture, or nothing
-    if orientation < 5 or mask.width == mask.height:
-        warnings.warn(
-            f"The mask {name} is turned with its picture, which has the EXIF orientation "
-            f"{orientation}. If it was drawn on the upright picture, that is wrong, and the sizes "
-            "cannot tell: save the picture upright.",
-            stacklevel=2,
+def _looks(image: Image.Image, numbers: Image.Image, stretch: int) -> ColourTable:
+    if numbers.mode != "L":
+        return {_WHITE: 65535} if numbers.getextrema()[1] == 65535 else {}
+    used: Any = [number for _, number in numbers.getcolors() or ()]
+    if image.mode in ("P", "PA"):
+        palette = np.resize(np.array([*(image.getpalette() or ()), *[0] * 768]), (256, 3))
+        shown = [tuple(palette[number].tolist()) for number in used]
+    else:
+        shown = [(number * (255 if image.mode == "1" else stretch),) * 3 for number in used]
+    # A palette may have one colour for several classes, which then tells nothing.
+    return {colour: n for colour, n in zip(shown, used, strict=True) if shown.count(colour) == 1}
+
+
+def _looked_up(image: Image.Image, table: ColourTable, is_lossy: bool) -> NDArray[Any]:
+    if image.mode == "F" or image.mode.startswith("I"):
+        raise ValueError("it has 16-bit numbers and no colours; leave mask_colours= out")
+    image.info.pop("transparency", None)
+    packed = np.asarray(image.convert("RGB").convert("RGBX")).view("<u4")[..., 0] & 0xFFFFFF
+    found = np.unique(packed)
+    colours = found[:, None] >> np.array([0, 8, 16]) & 255
+    numbers = np.array([table.get(colour, -1) for colour in map(tuple, colours.tolist())])
+    if is_lossy:
+        numbers = _nearest(colours, table)
+    elif (numbers < 0).any():
+        raise ValueError(
+            f"it has the colour {tuple(colours[numbers.argmin()].tolist())}, which is not in "
+            "mask_colours=; add it, or if it is a blend at an edge, save the mask without smoothing"
         )
-    return mask.transpose(TO_UPRIGHT[orientation])
+    dtype = np.uint8 if max(table.values()) < 256 else np.int32
+    return numbers.astype(dtype)[np.searchsorted(found, packed)]
+
+
+def _nearest(colours: NDArray[Any], table: ColourTable) -> NDArray[Any]:
+    known = np.array(list(table))
+    if np.count_nonzero(np.abs(known[:, None] - known).max(axis=2) < _LEAST_LOSSY_GAP) > len(known):
+        raise ValueError(
+            "it is saved as JPEG or the like, whose noise confuses colours as close as those of "
+            "mask_colours=; save the masks as PNG"
+        )
+    distances = [np.square(colours - colour).sum(axis=1) for colour in known]
+    numbers: NDArray[Any] = np.array(list(table.values()))[np.argmin(distances, axis=0)]
+    return numbers
 
 
 def reduced_with(mask: Image.Image, reduction: int, orientation: int) -> Image.Image:

@@ -2,12 +2,16 @@
 
 import os
 import struct
-from typing import BinaryIO, cast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, BinaryIO
 
-import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from hvd_data.storage.source import open_file
+from hvd_data.vision.decoding.colours import Colour, without_alpha
+from hvd_data.vision.decoding.depth import choose_bytes, colour_in_8_bits, grey_in_8_bits
 from hvd_data.vision.decoding.pillow_guards import (
     croppable,
     exceeds_pillows_limit,
@@ -20,7 +24,6 @@ MAX_PIXELS = 500_000_000
 
 # Raster formats only: Pillow hands EPS to Ghostscript, which would run the file.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
-_BAND_PIXELS = 1 << 20
 _TAG = ExifTags.Base
 TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,25 +47,40 @@ class ImageError(OSError):
     """
 
 
-def read_image(
-    path: str | os.PathLike[str], exif: bool = True, reduce_to: int | None = None
-) -> Image.Image:
-    """Decode the file by its content. Safe to call from many threads."""
+def read_image(path: str | os.PathLike[str], *arguments: Any, **options: Any) -> Image.Image:
+    """`decode_image` of a file. Safe to call from many threads."""
     with open_file(os.fspath(path)) as file:
-        return decode_image(file, os.fspath(path), exif, reduce_to)
+        return decode_image(file, os.fspath(path), *arguments, **options)
 
 
-def decode_image(
-    file: BinaryIO, name: str, exif: bool = True, reduce_to: int | None = None
-) -> Image.Image:
-    """The same for an open file or for bytes in memory. Errors call it `name`."""
+def decode_image(file: BinaryIO, name: str, *arguments: Any, **options: Any) -> Image.Image:
+    return decode_oriented(file, name, *arguments, **options)[0]
+
+
+def decode_oriented(
+    file: BinaryIO,
+    name: str,
+    exif: bool = True,
+    reduce_to: int | None = None,
+    background: Colour | None = None,
+    bits: int | None = None,
+) -> tuple[Image.Image, int]:
+    """The picture, told by its content, and the orientation by which it was turned."""
+    with blaming(f"the image {name}"):
+        image, orientation = _decode(file, exif, reduce_to, background, bits)
+    return croppable(image), orientation
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Around decoding, which then fails only with an `ImageError`, or for lack of memory."""
     try:
         with truncation_refused():
-            return croppable(_decode(file, exif, reduce_to))
+            yield
     except MemoryError as error:
-        raise MemoryError(f"there is too little memory to decode the image {name}") from error
+        raise MemoryError(f"there is too little memory to decode {what}") from error
     except Exception as error:  # Pillow's plugins raise all kinds on damaged input
-        raise ImageError(f"cannot read the image {name}: {error}") from error
+        raise ImageError(f"cannot read {what}: {error}") from error
 
 
 def identify(file: BinaryIO) -> ImageFile.ImageFile:
@@ -97,28 +115,52 @@ def reduction_for(size: tuple[int, int], reduce_to: int | None) -> int:
     return next(factor for factor in (8, 4, 2, 1) if factor <= max(times, 1))
 
 
-def _decode(file: BinaryIO, exif: bool, reduce_to: int | None) -> Image.Image:
+def _decode(
+    file: BinaryIO, exif: bool, reduce_to: int | None, background: Colour | None, bits: int | None
+) -> tuple[Image.Image, int]:
     image = identify(file)
     reduction = reduction_for(image.size, reduce_to)
     if reduction > 1 and _has_blocks(image, file):
         image.draft(image.mode, (image.width // reduction, image.height // reduction))
         reduction = 1
-    if image.format == "TIFF":
-        # Pillow turns a TIFF upright as it loads it.
-        turn = None if exif else TO_STORED.get(orientation_of(image))
-        _allocate_large_tiff(image)
-        load_whole(image, file)
-    else:
-        load_whole(image, file)
-        turn = TO_UPRIGHT.get(orientation_of(image)) if exif else None
-    pixels = _to_rgb(image)
+    is_deep_colour = choose_bytes(image)
+    orientation = _load(image, file)
+    turn = TO_UPRIGHT.get(orientation) if exif else None
+    if image.format == "TIFF":  # which Pillow has turned upright
+        turn = None if exif else TO_STORED.get(orientation)
+    pixels: Image.Image = image
+    if is_deep_colour:
+        pixels = colour_in_8_bits(image, partial(_low_bytes, file), bits)
+    elif image.mode == "F" or image.mode.startswith("I"):
+        pixels = grey_in_8_bits(image, bits)
+    pixels = without_alpha(pixels, background)
     del image  # or turning would hold a third copy
     if turn is not None and not exif:  # a TIFF, which is reduced as it is stored
         pixels, turn = pixels.transpose(turn), None
     pixels = pixels if reduction == 1 else pixels.reduce(reduction)
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}
-    return pixels if turn is None else pixels.transpose(turn)
+    return pixels if turn is None else pixels.transpose(turn), orientation if exif else 1
+
+
+def _load(image: ImageFile.ImageFile, file: BinaryIO) -> int:
+    """Returns the orientation, which a TIFF forgets as it loads, and a PNG may learn only then."""
+    if image.format != "TIFF":
+        load_whole(image, file)
+        return orientation_of(image)
+    orientation = orientation_of(image)
+    _allocate_large_tiff(image)
+    load_whole(image, file)
+    return orientation
+
+
+def _low_bytes(file: BinaryIO) -> Image.Image | None:
+    file.seek(0)
+    image = identify(file)
+    if not choose_bytes(image, low=True):
+        return None
+    _load(image, file)
+    return image
 
 
 def _has_blocks(image: Image.Image, file: BinaryIO) -> bool:
@@ -131,7 +173,8 @@ def _has_blocks(image: Image.Image, file: BinaryIO) -> bool:
 
 def orientation_of(image: Image.Image) -> int:
     try:
-        return int(image.getexif().get(_TAG.Orientation, 1))
+        orientation = int(image.getexif().get(_TAG.Orientation, 1))
+        return orientation if orientation in TO_UPRIGHT else 1
     except (SyntaxError, ValueError, TypeError, OSError, struct.error):
         return 1  # broken metadata beside sound pixels: viewers show those as stored
 
@@ -148,36 +191,3 @@ def _allocate_large_tiff(image: Image.Image) -> None:
     """The TIFF plugin applies Pillow's pixel limit when it has to allocate."""
     if exceeds_pillows_limit(image):
         image.im = Image.new(image.mode, stored_size(image)).im
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "RGB":
-        return image._new(image.im)  # a plain image, as `convert` gives, without its copy
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_8_bits(image)
-    image.info.pop("transparency", None)
-    return image.convert("RGB")
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Keep the high byte of deep greyscale, as Pillow does for deep colour."""
-    tags = getattr(image, "tag_v2", {})
-    bits = tags.get(_TAG.BitsPerSample, (16,))[0]
-    if image.mode == "F" or bits > 16 or _is_negative(image):
-        raise ImageError(
-            "its pixels are signed, 32-bit or floating-point numbers, which have no set black "
-            "and white; save it with 8 or 16 unsigned bits"
-        )
-    grey = np.empty((image.height, image.width), np.uint8)
-    rows = max(1, _BAND_PIXELS // image.width)
-    for top in range(0, image.height, rows):  # in bands, since each step makes a copy
-        band = Image.new(image.mode, (image.width, min(rows, image.height - top)))
-        band.paste(image, (0, -top))  # `crop` would apply Pillow's pixel limit
-        grey[top : top + rows] = np.asarray(band) >> (bits - 8)
-    if tags.get(_TAG.PhotometricInterpretation) == 0:  # white is zero
-        np.invert(grey, out=grey)
-    return Image.fromarray(grey)
-
-
-def _is_negative(image: Image.Image) -> bool:
-    return image.mode == "I" and cast(int, image.getextrema()[0]) < 0

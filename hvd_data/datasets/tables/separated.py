@@ -1,4 +1,4 @@
-"""Cutting lines into cells."""
+"""Cutting lines of text into cells."""
 
 import csv
 import re
@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import dropwhile
 
 from hvd_data.datasets.scanning import EXTENSIONS
+from hvd_data.datasets.tables.grid import Row
 from hvd_data.datasets.tables.locating import Locator, has_extension
 from hvd_data.datasets.tables.source import line_error
-
-Row = tuple[int, list[str]]  # the line's number, and its cells
 
 SPACES = " "
 # Commas may be decimal marks, and spaces turn up in any file, so those two come last.
