@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hvd_data.cli.command import CommandError, Commands, add_command
-from hvd_data.cli.layout import add_storage_options, mistakes_in_one_line
 from hvd_data.cli.output import print_json, progress, say
+from hvd_data.cli.path_flags import add_storage_options, mistakes_in_one_line
 
 if TYPE_CHECKING:
     from hvd_data.storage.index.file import Index

@@ -6,10 +6,10 @@ import re
 from collections import defaultdict
 
 from hvd_data.cli.command import CommandError
-from hvd_data.cli.layout import ROLES, storage_keywords
+from hvd_data.cli.path_flags import storage_keywords, table_keywords
 from hvd_data.datasets.roots import Root, open_root
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.split_names import role_of
+from hvd_data.datasets.split_names import ROLES, role_of
 from hvd_data.storage.addresses import absolute, normalised, path_of, scheme_of, shown
 from hvd_data.storage.errors import MissingFile
 from hvd_data.storage.index.host import read_index
@@ -26,7 +26,9 @@ _TABLE = re.compile(r"\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?$", re.IGNORECAS
 
 def is_table(arguments: argparse.Namespace) -> bool:
     address = normalised(arguments.path)
-    has_flags = bool(arguments.root or arguments.path_column or arguments.label_columns)
+    has_flags = any(
+        one is not None for one in (arguments.root, *table_keywords(arguments).values())
+    )
     is_named_so = _TABLE.search(shown(address)) and not is_pattern(address)
     if is_named_so and locate(Stores(arguments.storage_options, address), absolute(address)).inner:
         return True  # inside an archive
@@ -41,7 +43,7 @@ def is_table(arguments: argparse.Namespace) -> bool:
         what = "a folder" if os.path.isdir(address) else "no label table"
         raise CommandError(
             f"{shown(address)} is {what}, and "
-            "--root, --path-column and --label-columns are for a table; give the table as PATH"
+            "flags such as --root and --label-columns are for a table; give the table as PATH"
         )
     return False
 

@@ -7,9 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hvd_data.cli.command import CommandError, Parser, whole_number
-from hvd_data.cli.layout import Split, storage_keywords, table_columns
+from hvd_data.cli.path_flags import reading_keywords, table_keywords
 
 if TYPE_CHECKING:
+    from hvd_data.cli.layout import Split
     from hvd_data.datasets.base import ImageDataset, PairDataset
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -31,7 +32,7 @@ def add_transform_arguments(parser: Parser) -> None:
     )
 
 
-def chosen_transform(split: Split, arguments: argparse.Namespace) -> Any:
+def chosen_transform(split: "Split", arguments: argparse.Namespace) -> Any:
     if arguments.transform:
         return _imported(arguments.transform)
     import torch
@@ -51,32 +52,29 @@ def chosen_transform(split: Split, arguments: argparse.Namespace) -> Any:
 
 
 def open_dataset(
-    split: Split, transform: Any, arguments: argparse.Namespace
+    split: "Split", transform: Any, arguments: argparse.Namespace
 ) -> "ImageDataset | PairDataset":
     import hvd_data
-    from hvd_data.cli.flat_folder import FlatFolder
-    from hvd_data.datasets import ImageShards
 
+    options, classes, untagged = reading_keywords(arguments), arguments.classes, arguments.untagged
     if split.kind == "table":
+        options |= table_keywords(arguments)
         return hvd_data.ImageTable(
-            arguments.path,
-            arguments.root,
-            transform,
-            **table_columns(arguments),
-            **storage_keywords(arguments),
+            arguments.path, arguments.root, transform, classes=classes, **options
         )
     if split.kind == "shards":
-        return ImageShards(
-            split.shards, transform, image=arguments.image, **storage_keywords(arguments)
-        )
+        return hvd_data.ImageShards(split.shards, transform, image=arguments.image, **options)
     if split.kind == "pairs":
-        return hvd_data.PairedFolder(split.root, *split.pair, transform)
-    if split.kind == "masks":
-        images, masks = map(list, split.pairs())
-        return hvd_data.ImageList(images, transform=transform, masks=masks, root=split.root)
+        options |= {"untagged": untagged, "targets_are_pictures": bool(arguments.pair)}
+        return hvd_data.PairedFolder(split.root, *split.pair, transform, **options)
+    if split.kind == "classes":
+        return hvd_data.ImageFolder(split.root, transform, classes=classes, **options)
     if split.kind == "flat":
-        return FlatFolder(split.root, transform)
-    return hvd_data.ImageFolder(split.root, transform)
+        images = split.root.all_images()
+    else:
+        images, masks = split.pairs()
+        options |= {"masks": masks, "mask_colours": arguments.mask_colours, "untagged": untagged}
+    return hvd_data.ImageList(images, transform=transform, root=split.root, **options)
 
 
 def _imported(spec: str) -> Any:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 
-_ROLES = {
+ROLES = ("train", "val", "test", None)
+
+_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -13,11 +15,11 @@ _ROLES = {
 def role_of(name: str) -> str | None:
     """Which of train, val and test a folder such as `Validation` or `train2017` is."""
     words = re.findall(r"[a-z]+", name.lower())
-    return next((_ROLES[word] for word in words if word in _ROLES), None)
+    return next((_NAMES[word] for word in words if word in _NAMES), None)
 
 
 def is_split_name(name: str) -> bool:
-    return name.lower() in _ROLES
+    return name.lower() in _NAMES
 
 
 def are_splits(folders: list[str]) -> bool:
@@ -32,7 +34,7 @@ def training_twin(name: str, neighbours: Iterable[str]) -> str | None:
     """The neighbour `seg_train` of `seg_test`, or `train.csv` of `val.csv`."""
 
     def rest(text: str) -> str:
-        return re.sub(r"[a-z]+", lambda word: "" if word[0] in _ROLES else word[0], text.lower())
+        return re.sub(r"[a-z]+", lambda word: "" if word[0] in _NAMES else word[0], text.lower())
 
     if role_of(name) in (None, "train"):
         return None

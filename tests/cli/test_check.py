@@ -44,7 +44,8 @@ def test_duplicates_leaks_and_differing_classes(tmp_path, capsys):
     with Image.open(tmp_path / "train/b/3.png") as image:
         image.save(tmp_path / "val/b/converted.bmp")
     status, result = run_json(capsys, "check", tmp_path, "--workers", 1)
-    assert status == 0
+    assert status == 1
+    assert "'b' is 0 in" in result["faults"][0]
     assert names(tmp_path, result["duplicates"]) == [["train/a/1.png", "train/b/copy.png"]]
     assert names(tmp_path, result["leaks"]) == [["train/b/3.png", "val/b/converted.bmp"]]
     assert result["class_differences"] == [
@@ -54,16 +55,19 @@ def test_duplicates_leaks_and_differing_classes(tmp_path, capsys):
     out = capsys.readouterr().out
     assert "copy.png (in different classes)\n" in out
     assert "val lacks 'a'" in out
-    assert out.endswith("1 duplicated, 1 leaked between splits.\n")
+    assert out.endswith("1 fault, 1 duplicated, 1 leaked between splits.\n")
 
 
-def test_what_image_folder_would_refuse_or_leave_out(tmp_path, capsys):
+def test_what_image_folder_would_refuse_comes_at_once(tmp_path, capsys):
     write_images(tmp_path, "a/1.png", "loose.png")
     (tmp_path / "b").mkdir()
+    (tmp_path / "c").symlink_to("unmounted")
     status, result = run_json(capsys, "check", tmp_path)
     assert (status, result["splits"][0]["classes"]) == (1, {"a": 1, "b": 0})
-    assert "without images: 'b'" in result["faults"][0]
-    assert "'loose.png'" in result["warnings"][0]
+    link, loose, empty = result["faults"]
+    assert "link to unmounted" in link
+    assert "'loose.png'" in loose
+    assert "without images: 'b'" in empty
 
 
 def test_many_classes_are_shown_by_their_extremes(tmp_path, capsys):
@@ -85,7 +89,7 @@ def test_pairs_that_differ_in_size_or_lack_a_partner(tmp_path, capsys):
 
     write_images(tmp_path, "blur/3.png")
     status, result = run_json(capsys, "check", tmp_path)
-    assert (status, result["splits"][0]["images"]) == (1, 5)
+    assert (status, result["splits"][0]["images"]) == (1, 4)
     assert "blur/3.png" in result["faults"][0]
 
 
@@ -102,7 +106,7 @@ def test_a_table_with_a_missing_image(tmp_path, capsys):
 
 
 def test_real_formats(corpus, capsys):
-    status, result = run_json(capsys, "check", corpus / "formats")
+    status, result = run_json(capsys, "check", corpus / "formats", "--bits", 16)
     assert status == 1
     assert names(corpus, [result["unreadable"]]) == [["formats/jpeg/testorig12.jpg"]]
 

@@ -53,11 +53,11 @@ def test_other_folders_are_named_by_a_flag(tmp_path, capsys):
     assert "not both" in refusal(capsys, "check", tmp_path, "--masks", "a", "b", "--pair", "a", "b")
 
 
-def test_folders_that_share_no_name_are_classes_with_a_warning(tmp_path, capsys):
+def test_folders_that_share_no_name_are_no_classes(tmp_path, capsys):
     write_masks(write_images(tmp_path, "images/1.jpg"), "masks/1_mask.png")
     _, result = run_json(capsys, "check", tmp_path)
     assert result["splits"][0]["layout"] == "classes"
-    assert "name each mask as its image" in result["warnings"][0]
+    assert "images and their masks" in result["faults"][0]
 
 
 def test_check_finds_what_a_job_would_refuse_and_no_more(tmp_path, capsys):
@@ -119,4 +119,15 @@ def test_a_missing_mask_hides_no_other_fault(tmp_path, capsys):
 
 def test_jpeg_masks_are_named(tmp_path, capsys):
     write_masks(write_images(tmp_path, "images/0.jpg"), "masks/0.jpg")
-    assert "saved as JPEG" in run_json(capsys, "check", tmp_path)[1]["warnings"][0]
+    (unreadable,) = run_json(capsys, "check", tmp_path)[1]["unreadable"]
+    assert "saved as JPEG" in unreadable["reason"]
+    assert run_json(capsys, "check", tmp_path, "--mask-colours", "black", "white")[0] == 0
+
+
+def test_masks_that_disagree_or_may_be_turned_are_named(tmp_path, capsys):
+    Image.new("L", (24, 20), 255).save(segmented(tmp_path) / "masks/0.png")
+    Image.new("1", (24, 20), 1).save(tmp_path / "masks/1.png")
+    Image.new("RGB", (24, 20)).save(tmp_path / "images/2.jpg", exif=exif_of(3))
+    kind, turn = run_json(capsys, "check", tmp_path)[1]["unreadable"]
+    assert "(1 bit) but 255" in kind["reason"]
+    assert "--untagged" in turn["reason"]

@@ -1,9 +1,10 @@
 import os
 import pickle
-import re
+import shutil
 import subprocess
 import sys
 import unicodedata
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -19,12 +20,13 @@ from hvd_data.runtime import progress
 from hvd_data.storage.packed import PackedStrings
 from tests.datasets.making import pixels_of, touch, write_images
 
-NAMES = st.text("aB1 -_é猫", min_size=1, max_size=3)
+NAMES = st.text("aB1-_é猫", min_size=1, max_size=3).map(lambda name: name.replace("_", "_ _"))
 
 
 @given(st.lists(st.lists(NAMES, min_size=2, max_size=4), min_size=1, max_size=12))
 def test_a_clean_tree_is_listed_as_torchvision_lists_it(tmp_path_factory, paths):
-    root = touch(tmp_path_factory.mktemp("tree"), ["/".join(path) + ".JPG" for path in paths])
+    names = ["/".join(path) + ".JPG" for path in [*paths, ["other", "a"]]]
+    root = touch(tmp_path_factory.mktemp("tree"), names)
     ours, theirs = ImageFolder(root), torchvision.datasets.ImageFolder(root)
     for name in ("classes", "class_to_idx", "samples", "targets"):
         assert getattr(ours, name) == getattr(theirs, name)
@@ -80,12 +82,10 @@ def test_mistakes_are_named(tmp_path, root, options, message):
         ImageFolder(tmp_path / root, **options)
 
 
-def test_what_is_left_out_is_said(tmp_path):
-    touch(tmp_path, ["cat/a.png", "stray.png"])
-    (tmp_path / "dog").symlink_to(tmp_path / "unmounted")
-    with pytest.warns(UserWarning, match="left out") as caught:
+def test_a_broken_link_may_have_been_a_class(tmp_path):
+    (touch(tmp_path, ["cat/a.png"]) / "dog").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(FileNotFoundError, match="dog is a link to .*unmounted"):
         ImageFolder(tmp_path)
-    assert re.search("unmounted.*stray.png", " ".join(str(each.message) for each in caught))
 
 
 def test_links_are_followed_even_to_one_place(tmp_path):
@@ -125,8 +125,8 @@ def test_an_ascii_locale_finds_the_same_files_without_torch(tmp_path):
     script = """
 import sys
 from hvd_data.datasets.scanning import list_images
-from hvd_data.datasets.tables.labels import read_labels
-print(list_images(".").digest(), read_labels("t.csv").paths.digest(), "torch" in sys.modules)
+from hvd_data.datasets.tables.labels import TableReader
+print(list_images(".").digest(), TableReader().read("t.csv").paths.digest(), "torch" in sys.modules)
 """
     env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     env["PYTHONPATH"] = os.pathsep.join(sys.path)
@@ -175,7 +175,39 @@ def test_torchvisions_idioms_work_or_name_the_cure(tmp_path):
         dataset.loader = str
 
 
-def test_splits_taken_for_classes_get_a_warning(tmp_path):
-    touch(tmp_path, ["train/a/1.jpg", "val/a/1.jpg"])
-    with pytest.warns(UserWarning, match="look like splits"):
-        ImageFolder(tmp_path)
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ("train/a/1.jpg val/a/1.jpg", "look like splits"),
+        ("photos/all/cat/1.jpg photos/all/dog/1.jpg", r"give \S+/photos/all\."),
+        ("images/1.jpg labels.csv", "'labels.csv'.*ImageTable"),
+        ("images/1.jpg masks/1.png", "ImageList"),
+        ("cat/1.jpg stray.png", "in no class folder: 'stray.png'"),
+        ("Cat/1.jpg cat/1.jpg", "'Cat' and 'cat'"),
+    ],
+)
+@pytest.mark.parametrize("packed", [False, True])
+def test_folders_that_may_be_no_classes_are_refused_until_listed(tmp_path, files, message, packed):
+    root = touch(tmp_path / "root", files.split())
+    root = shutil.make_archive(root, "zip", root) if packed else root
+    with pytest.raises(ValueError, match=f"{message}.*classes="):
+        ImageFolder(root)
+    classes = sorted({name.split("/")[0] for name in files.split() if "/" in name})
+    assert ImageFolder(root, classes=classes).classes == classes
+
+
+@pytest.mark.parametrize(("text", "is_refused"), [("img_7.jpg\tcat", True), ("My 7 cats", False)])
+def test_text_beside_a_lone_folder_counts_if_it_names_the_images(tmp_path, text, is_refused):
+    (touch(tmp_path, ["images/img_7.jpg"]) / "notes.txt").write_text(text)
+    with pytest.raises(ValueError, match="notes.txt") if is_refused else nullcontext():
+        assert ImageFolder(tmp_path).targets == [0]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("val", "targets"), [("bc", None), ("ab", [0, 1]), ("xy", [0, 1])])
+def test_a_split_is_numbered_as_the_training_one_beside_it(tmp_path, val, targets, packed):
+    names = [*(f"seg_train/{c}/1.png" for c in "abc"), *(f"seg_val/{c}/1.png" for c in val)]
+    root = touch(tmp_path / "root", [*names, "other_train/b/1.png"])
+    root = shutil.make_archive(root, "zip", root) if packed else root
+    with nullcontext() if targets else pytest.raises(ValueError, match=r"'b' is 0 .* 1 .*classes="):
+        assert ImageFolder(f"{root}/seg_val").targets == targets

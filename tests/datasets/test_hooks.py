@@ -1,7 +1,5 @@
 """What a script for torchvision's datasets overrides or assigns either works or is named."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torchvision
@@ -37,27 +35,24 @@ def test_a_wrong_find_classes_is_refused(root, result, message):
 
 
 def test_make_dataset_is_named(root):
-    with pytest.warns(UserWarning, match="make_dataset is not called"):
+    with pytest.raises(TypeError, match="make_dataset would not be called"):
         type("Listed", (ImageFolder,), {"make_dataset": print})(root)
 
 
 def test_an_assigned_target_transform_is_applied_or_named(root):
-    for dataset in (ImageTable(root / "labels.csv"), PairedFolder(root)):
-        with pytest.warns(UserWarning, match="does not call a target_transform"):
-            dataset.target_transform = str
-    for dataset in (ImageFolder(root), ImageList([root / "blur/0.png"], [0])):
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            dataset.target_transform = str
-        assert dataset[0][1] == "0"
+    with pytest.raises(AttributeError, match="does not call a target_transform"):
+        PairedFolder(root).target_transform = str
+    table, listed = ImageTable(root / "labels.csv"), ImageList([root / "blur/0.png"], [0])
+    for dataset in (ImageFolder(root), table, listed):
+        dataset.transform, dataset.target_transform = torchvision.transforms.ToTensor(), str
+        assert dataset[0][1] == next(iter(Loader(dataset, mode="val")))[1][0] == "0"
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGB"])
 def test_pairs_whose_targets_are_masks_are_named(root, mode):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        PairedFolder(root)
+    PairedFolder(root)
     for path in (root / "sharp").iterdir():
         Image.fromarray(np.eye(10, 12, dtype=np.uint8)).convert(mode).save(path)
-    with pytest.warns(UserWarning, match="look like segmentation masks"):
+    with pytest.raises(ValueError, match="look like segmentation masks"):
         PairedFolder(root)
+    assert PairedFolder(root, targets_are_pictures=True)[0][1].mode == "RGB"

@@ -105,9 +105,19 @@ def test_bad_arguments(arguments, message):
         ImageList(**{"images": ["a.png"] * 3, **arguments})
 
 
-def test_a_missing_target_is_mentioned():
-    with pytest.warns(UserWarning, match="targets is missing in row 1"):
-        ImageList(["a.png"] * 2, pd.Series([1, None]))
+@pytest.mark.parametrize(
+    "targets", [[1, None], pd.Series([1, None]), pd.array([1, None]), torch.tensor([1, torch.nan])]
+)
+def test_a_missing_target_is_refused_or_filled_in(targets):
+    with pytest.raises(ValueError, match=r"targets is missing in row 1.*missing="):
+        ImageList(["a.png"] * 2, targets)
+    assert list(ImageList(["a.png"] * 2, targets, missing=-1).targets) == [1, -1]
+
+
+def test_text_comes_back_as_it_was():
+    texts = ["", "é猫😀", "\udc80\0", "a cat"]
+    dataset = ImageList(np.zeros((4, 1, 1), np.uint8), texts)
+    assert [text for _, text in dataset] == dataset.targets == texts
 
 
 def test_bytes_that_are_no_picture_name_their_row():
@@ -188,12 +198,9 @@ def test_a_rotation_or_a_target_transform_leaves_the_rest_native(tmp_path, paths
     assert_same_masks(ours, theirs)
 
 
-@pytest.mark.filterwarnings("ignore:The mask")
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("mask_is", ["as stored", "tagged", "upright"])
 def test_a_mask_stays_over_its_picture(tmp_path, orientation, mask_is):
-    if mask_is == "upright" and orientation in (2, 3, 4):
-        return  # the sizes cannot tell, and there is a warning
     stored = Image.fromarray(numbers(48, 24, 0, 1).astype(np.uint8) * 255)
     stored.save(tmp_path / "a.jpg", quality=100, exif=exif_of(orientation))
     upright = ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")).point(
@@ -202,25 +209,23 @@ def test_a_mask_stays_over_its_picture(tmp_path, orientation, mask_is):
     tag = {"exif": exif_of(orientation)} if mask_is == "tagged" else {}
     (upright if mask_is == "upright" else stored).save(tmp_path / "a.png", **tag)
     settle()
-    dataset = ImageList(["a.jpg"], None, v2.ToImage(), masks=["a.png"], root=tmp_path, cache="1MB")
+    options = {"masks": ["a.png"], "root": tmp_path, "cache": "1MB"}
+    if mask_is != "tagged" and orientation in (2, 3, 4):
+        with pytest.raises(OSError, match=r"a\.png has no EXIF orientation.*untagged="):
+            ImageList(["a.jpg"], **options)[0]
+        options["untagged"] = mask_is.removeprefix("as ")
+    dataset = ImageList(["a.jpg"], None, v2.ToImage(), **options)
     for loader in both_paths(dataset, mode="val") * 2:
         ((images, masks),) = loader
         assert np.array_equal(masks[0], upright)
         assert torch.equal(images[0, 0] > 127, masks[0] > 0)
 
 
-def test_a_turn_that_the_sizes_cannot_confirm_is_mentioned(tmp_path):
-    picture(30, 20).save(tmp_path / "a.jpg", exif=exif_of(3))
-    Image.new("L", (30, 20)).save(tmp_path / "a.png")
-    with pytest.warns(UserWarning, match=r"a\.png is turned with its picture"):
-        ImageList(["a.jpg"], masks=["a.png"], root=tmp_path)[0]
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda size: Image.new("L", (5, 6)), r"row 2.*2\.png is 5 x 6; resize the mask"),
-        (lambda size: picture(*size), r"2\.png.*RGB colours.*palette PNG"),
+        (lambda size: picture(*size), r"2\.png.*RGB colours.*mask_colours="),
         (lambda size: Image.new("I;16", size, 300), r"row 2.*above 255"),
     ],
 )
@@ -232,10 +237,16 @@ def test_bad_masks(tmp_path, paths, spoil, message):
             list(loader)
 
 
-def test_concatenated_masks_of_two_depths_are_mentioned(tmp_path, paths):
-    parts = [masked(tmp_path, paths[:1], kind, v2.ToImage())[0] for kind in ("grey", "deep")]
-    with pytest.warns(UserWarning, match="masks of 8 bits and others of 16"):
-        next(iter(Loader(ConcatDataset(parts), 1, num_workers=0)))
+def test_concatenated_masks_of_two_depths_are_refused_until_they_have_one(tmp_path, paths):
+    def joined(**more):
+        kinds = ("grey", "deep")
+        return ConcatDataset([masked(tmp_path, paths[:1], kind, None, **more)[0] for kind in kinds])
+
+    with pytest.raises(ValueError, match="masks of 8 bits and others of 16.*mask_dtype="):
+        Loader(joined())
+    assert {mask.dtype for _, mask in Loader(joined(mask_dtype=torch.int32)).dataset} == {
+        torch.int32
+    }
 
 
 def test_a_state_tells_arrays_of_one_shape_apart():
@@ -246,9 +257,10 @@ def test_a_state_tells_arrays_of_one_shape_apart():
         Loader(ImageList(pictures[100:]), 4).load_state_dict(state)
 
 
-def test_jpeg_masks_and_a_later_transform_of_one_argument_are_named(tmp_path, paths):
-    Image.new("L", (4, 4)).save(tmp_path / "mask.jpg")
-    with pytest.warns(UserWarning, match="mask.jpg: a mask saved as JPEG"):
-        dataset = ImageList(paths[:1], masks=[tmp_path / "mask.jpg"])
+def test_transforms_that_would_spoil_a_mask_are_refused(tmp_path, paths):
+    dataset, _ = masked(tmp_path, paths[:1], "grey", None)
     with pytest.raises(TypeError, match=r"transform\(image, mask\)"):
         dataset.transform = v1.Compose([v1.ToTensor()])
+    with pytest.raises(TypeError, match="would blend"):
+        dataset.target_transform = v1.Compose([v1.Resize(8)])
+    dataset.target_transform = v1.Resize(8, InterpolationMode.NEAREST)

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 from torchvision import transforms
+from torchvision.transforms import v2
 
-from hvd_data import PairedFolder
-from tests.datasets.making import pixels_of, touch, write_images
+from hvd_data import Loader, PairedFolder
+from tests.datasets.making import noise, pixels_of, touch, write_images
+from tests.native.pictures import exif_of
+from tests.native.support import settle
 
 
 @pytest.mark.parametrize(
@@ -55,3 +59,27 @@ def test_a_transform_of_one_image_is_refused_at_once(tmp_path, transform):
     touch(tmp_path, ["blur/1.png", "sharp/1.png"])
     with pytest.raises(TypeError, match=r"transform\(input, target\).*v2"):
         PairedFolder(tmp_path, transform=transform)
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+@pytest.mark.parametrize("untagged", ["stored", "upright"])
+@pytest.mark.parametrize(("tagged", "other"), [("blur", "sharp"), ("sharp", "blur")])
+def test_a_pair_stays_aligned_if_one_side_has_exif(tmp_path, orientation, untagged, tagged, other):
+    write_images(tmp_path, [f"{other}/1.png", f"{tagged}/1.jpg"])
+    Image.fromarray(noise(0)).save(path := tmp_path / f"{tagged}/1.jpg", exif=exif_of(orientation))
+    upright = ImageOps.exif_transpose(stored := Image.open(path))
+    Image.fromarray(np.asarray(stored if untagged == "stored" else upright)).save(
+        tmp_path / f"{other}/1.png"
+    )
+    settle()
+    options = {"transform": v2.ToImage(), "cache": "1MB"}
+    if orientation == 3:
+        with pytest.raises(OSError, match="untagged="):
+            list(Loader(PairedFolder(tmp_path, **options), mode="val"))
+        options["untagged"] = untagged
+    for fast in (False, None, None):
+        ((first, second),) = Loader(
+            PairedFolder(tmp_path, **options), mode="val", fast=fast, num_workers=0
+        )
+        assert np.array_equal(first[0].permute(1, 2, 0), upright)
+        assert first.equal(second)

@@ -74,7 +74,6 @@ def test_a_folders_loader_and_smit_reduce_too(root):
     assert loader.dataset.files.load(0).size == (36, 51)
 
 
-@pytest.mark.filterwarnings("ignore:The mask")
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tiff"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_mask_stays_over_its_picture(tmp_path, orientation, suffix):
@@ -83,7 +82,9 @@ def test_a_mask_stays_over_its_picture(tmp_path, orientation, suffix):
     paths = tmp_path / f"image.{suffix}", tmp_path / "mask.png"
     Image.fromarray(numbers * 255).convert("RGB").save(paths[0], exif=exif_of(orientation))
     Image.fromarray(numbers).save(paths[1])
-    dataset = ImageList(paths[:1], transform=v2.ToImage(), masks=paths[1:], reduce_to=16)
+    dataset = ImageList(
+        paths[:1], transform=v2.ToImage(), masks=paths[1:], reduce_to=16, untagged="stored"
+    )
     for fast in (None, False):
         ((image, mask),) = Loader(dataset, 1, mode="val", num_workers=0, fast=fast)
         assert sorted(mask.shape) == [1, 18, 26]

@@ -102,3 +102,8 @@ def test_a_dataset_that_calls_its_joint_transforms_follows_too():
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         split(TensorDataset(torch.arange(10)), **{"fractions": [0.5, 0.5], **arguments})
+
+
+def test_a_part_refuses_a_transform_that_it_would_ignore():
+    with pytest.raises(AttributeError, match="transforms="):
+        split(range(4), [2, 2])[1].transform = str

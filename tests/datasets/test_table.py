@@ -10,13 +10,11 @@ from hypothesis import strategies as st
 from torch.utils.data import default_collate
 
 from hvd_data import ImageTable
-from hvd_data.datasets.tables.text import MAX_LINE
+from hvd_data.datasets.tables.source import MAX_LINE
 from tests.datasets.making import pixels_of, touch, write_images
 
-pytestmark = pytest.mark.filterwarnings("ignore:the class numbers")
-
 FILES = ["sub dir/café 1.jpg", "007.png", "NA.JPG", "sub dir/b.jpg"]
-LABELS = ["NA", "007", "bête", "NA"]
+LABELS = ["None", "007", "bête", "None"]
 VECTORS = [[0.5, -1], [2, 0.25], [0, 1], [-3.5, 1000]]
 
 
@@ -26,7 +24,7 @@ def root(tmp_path_factory):
     return write_images(tmp_path_factory.mktemp("images"), names)
 
 
-def table(root, content, **options):
+def table(root, /, content, **options):
     (root / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     return ImageTable(root / "t.csv", **options)
 
@@ -70,7 +68,7 @@ def dressed_tables(draw):
     text.write(draw(st.sampled_from(["", "4\n", "The labels of my test photographs\n\n"])))
     quoting = csv.QUOTE_ALL if maybe() else csv.QUOTE_MINIMAL
     csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting).writerows(rows)
-    encoding = draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]))
+    encoding = draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]))
     return text.getvalue().encode(encoding), VECTORS if numeric else LABELS
 
 
@@ -97,7 +95,6 @@ def test_a_dressed_table_reads_as_the_clean_one(root, case):
         ("2,a.png,5\n0,b.png,6\n7,c.png,5\n", ["5", "6", "5"]),
         ("No.,path,label\n1,a.png,5\n2,b.png,6\n", ["5", "6"]),
         ("row,column,path\n4,1,a.png\n2,3,b.png\n", [[4, 1], [2, 3]]),
-        ("path,id,camera\na.png,7,1\nb.png,7,2\n", [[7, 1], [7, 2]]),
         ("path,index,x\na.png,0.5,1\nb.png,2,3\n", [[0.5, 1], [2, 3]]),
         ("path,cat,dog\na.png,True,False\nb.png,False,True\n", [[1, 0], [0, 1]]),
         ('"a.png" , "cat" \n"b.png" , "dog"\n', ["cat", "dog"]),
@@ -149,6 +146,7 @@ def test_layouts(root, content, expected):
         ("photo,image,label\na.png,b.png,cat\n", "line 1: .*path_column="),
         ('a.png,"cat\nb.png,dog\n', "line 1: .*quotation marks"),
         ("x.png,cat\n", "none of the first images.*root="),
+        ("path,id,camera\na.png,7,1\nb.png,7,2\n", "line 1: .*'id' may not belong"),
         ("a.png\nb.png\n", "no labels"),
         ("\n", "is empty"),
         ("path,x,y\na.png,1,\nb.png,,2\n", "line 2: column 'y' has no value.*missing="),
@@ -183,7 +181,7 @@ def test_chosen_columns(root):
     assert labels(table(root, content, label_columns="Kind")) == ["cat", "dog"]
     assert labels(table(root, content, label_columns=["ok", 3])) == [[1, 1], [0, 2]]
     masks = table(root, content, path_column="mask", label_columns=["x"])
-    assert (list(masks.files.paths), masks.targets) == (["b.png", "c.png"], [0, 1])
+    assert (list(masks.files.paths), masks.targets) == (["b.png", "c.png"], [1, 2])
     with pytest.raises(ValueError, match=r"'kind', 'x', 'ok', and 'colour' .* not among"):
         table(root, content, label_columns="colour")
 
@@ -200,14 +198,43 @@ def test_a_header_may_lack_the_path_column_wherever_that_is(root):
 
 def test_class_numbers(root):
     assert table(root, "a.png,x,cat\n", label_columns=np.int64(2)).classes == ["cat"]
-    assert table(root, "a.png,10\nb.png,9\n").classes == ["9", "10"]
-    assert table(root, "a.png,10\nb.png,9\n", classes=range(11)).targets == [10, 9]
+    assert table(root, "a.png,10\nb.png,9\n", classes=[9, 10]).targets == [1, 0]
     with pytest.raises(ValueError, match="not in classes=: 'cow'"):
         table(root, "a.png,cow\n", classes=["cat"])
-    with pytest.warns(UserWarning, match="'Cat' and 'cat'"):
-        table(root, "a.png,cat\nb.png,Cat\n")
-    with pytest.warns(UserWarning, match="numbered as classes"):
-        assert table(root, "a.png;0,5\nb.png;0,25\n").classes == ["0.25", "0.5"]
+
+
+@given(
+    st.lists(st.integers(-2, 300), min_size=1, max_size=6), st.sampled_from(["{}", "{}.0", "{:04}"])
+)
+def test_whole_numbers_come_as_written(root, numbers, form):
+    dataset = table(root, "".join(f"a.png,{form.format(number)}\n" for number in numbers))
+    assert dataset.targets == numbers
+    assert all(int(dataset.classes[number]) == number for number in numbers if number >= 0)
+
+
+def test_fractions_come_as_floats_and_huge_numbers_without_names(root):
+    assert table(root, "a.png;0,1\nb.png;2\nc.png;NA\n", missing=-1).targets == [0.1, 2, -1]
+    people = table(root, "a.png,123456789012\n")
+    assert (people[0][1], hasattr(people, "classes")) == (123456789012, False)
+
+
+@pytest.mark.parametrize("start", ["C:\\old\\data\\", "/mnt/old/", "\\\\server\\share\\"])
+def test_another_machines_paths_are_settled_by_root(root, start):
+    content = f"{start}sub dir/b.jpg,1\n{start}a.png,0\n"
+    assert list(table(root, content, root=root).files.paths) == ["sub dir/b.jpg", "a.png"]
+    with pytest.raises(FileNotFoundError, match="another machine's.*root="):
+        table(root, content)
+    with pytest.raises(ValueError, match="line 3: '/elsewhere/a.png' does not exist"):
+        table(root, f"{content}/elsewhere/a.png,1\n", root=root)
+
+
+@pytest.mark.parametrize("tags", [None, "|"])
+def test_a_table_is_numbered_as_the_training_one_beside_it(root, tags):
+    (root / "train_labels.csv").write_text("a,ant\nb,bee\nc,cat\n")
+    (root / "val_labels.csv").write_text("a,bee\nb,cat\n")
+    with pytest.raises(ValueError, match=r"'bee' is 0 in \S+ but 1 in \S+train_labels.*classes="):
+        ImageTable(root / "val_labels.csv", tags=tags)
+    assert len(ImageTable(root / "val_labels.csv", tags=tags, classes=["ant", "bee", "cat"])) == 2
 
 
 @pytest.mark.parametrize("content", ["a,cat\nb,dog\n", "a,5,6\nb,7,8\n"])

@@ -1,14 +1,17 @@
 """Label tables in other formats and encodings, and labels other than a class or a full vector."""
 
 import gzip
+import io
 import math
 import pickle
 import sys
-import warnings
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from hypothesis import given, settings
@@ -47,7 +50,7 @@ def test_every_format_that_pandas_writes(root, format):
         assert list(dataset.files.paths) == NAMES
         return dataset
 
-    assert labels(read({"kind": ["NA", "007", "bête", "NA"]})) == ["NA", "007", "bête", "NA"]
+    assert labels(read({"kind": ["no", "007", "bête", "no"]})) == ["no", "007", "bête", "no"]
     assert read({"label": [1.0, 0.0, 2.0, 0.0]}).targets == [1, 0, 2, 0]
     gaps = {"x": [0.5, None, 2, None], "y": [None, None, None, 1]}
     assert labels(read(gaps, missing=-1)) == [[0.5, -1], [-1, -1], [2, -1], [-1, 1]]
@@ -67,8 +70,34 @@ def test_a_workbook_as_people_lay_it_out(root):
     assert ImageTable(root / "book.xlsx").targets == [1, 0]
     book.create_sheet("Notes").append(["more"])
     book.save(root / "book.xlsx")
-    with pytest.warns(UserWarning, match="'Labels', 'Notes'.*only the first"):
+    assert ImageTable(root / "book.xlsx").targets == [1, 0]
+    book.create_sheet("Test").append(["c.png", 5])
+    book.save(root / "book.xlsx")
+    with pytest.raises(ValueError, match=r"'Labels', 'Notes', 'Test'.*sheet="):
         ImageTable(root / "book.xlsx")
+    assert ImageTable(root / "book.xlsx", sheet="Test").targets == [5]
+
+
+@pytest.mark.parametrize(
+    ("size", "message"),
+    [(200_000, "131,072"), (3_000_000, "131,072"), (40_000_000, "would unpack")],
+)
+def test_a_workbook_with_a_huge_cell_is_refused(root, size, message):
+    WRITERS["xlsx"](pd.DataFrame({"file": NAMES, "label": list("aabX")}), file := io.BytesIO())
+    with zipfile.ZipFile(file) as plain, zipfile.ZipFile(root / "huge", "w", 8) as book:
+        for name in plain.namelist():
+            book.writestr(name, plain.read(name).replace(b">X<", b">%b<" % (b"x" * size)))
+    with pytest.raises(ValueError, match=message):
+        ImageTable(root / "huge")
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_parquet_file_that_repeats_a_long_cell_is_refused(root, is_nested):
+    cells = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 100_000])
+    cells = pa.ListArray.from_arrays(range(20_001), cells) if is_nested else cells
+    pq.write_table(pa.table({"file": ["a.png"] * 20_000, "label": cells}), root / "huge")
+    with pytest.raises(ValueError, match="would unpack to 2,00"):
+        ImageTable(root / "huge")
 
 
 @pytest.mark.parametrize(
@@ -109,14 +138,20 @@ def test_short_and_long_text_in_each_encoding(root, encoding, plain_rows, ending
     words = st.sampled_from(WESTERN if encoding == "cp1252" else WESTERN + OTHER)
     expected = ["cow"] * plain_rows + data.draw(st.lists(words, min_size=1, max_size=3))
     text = ending.join(f"a.png,{word}" for word in expected)
-    assert labels(table(root, text.encode(encoding))) == expected
+    assert (
+        labels(
+            table(root, text.encode(encoding), encoding="cp1252" if encoding == "cp1252" else None)
+        )
+        == expected
+    )
 
 
 def test_another_encoding_is_named(root):
     content = "a.png,кот\nb.png,пёс\n".encode("cp1251")
     assert labels(table(root, content, encoding="cp1251")) == ["кот", "пёс"]
-    with pytest.raises(ValueError, match=r"line 1: .*not text in utf-8"):
-        table(root, content, encoding="utf-8")
+    with pytest.raises(ValueError, match=r"line 1: .*not text in utf-8.*encoding=.*cp1251"):
+        table(root, content)
+    assert labels(table(root, "a.png,кот".encode("utf-8-sig"), encoding="cp1251")) == ["кот"]
 
 
 @pytest.mark.parametrize(
@@ -148,10 +183,18 @@ def test_a_column_that_is_blank_for_long_stays_in_the_vector(root):
 
 
 @pytest.mark.parametrize(
-    ("content", "warning", "cure"),
+    ("content", "message", "cure"),
     [
-        ("a 0\nb 2\nc 3\n", r"2 becomes 1.*classes=range\(4\)", {"classes": range(4)}),
-        ("a 1\nb 2\n", "1 becomes 0", {"classes": [1, 2]}),
+        ("a,cat\nb,NA\n", "line 2: .*'NA'.*missing=", {"missing": -1}),
+        ("a,EU\nb,NA\n", "line 2: .*'NA'.*classes=", {"classes": ["EU", "NA"]}),
+        ("a,1\n" * 30 + "b,1O\n", "line 31: .*'1O' among numbers", {"classes": ["1", "1O"]}),
+        ("a,sled dog\nb,Sled  dog\n", "spell them alike", {"classes": ["sled dog", "Sled  dog"]}),
+        (
+            "file,caption\na,hi\nb,ho\nc,ha\n",
+            "free text.*ImageList",
+            {"classes": ["hi", "ho", "ha"]},
+        ),
+        ("a,0,10,20\nb,1,30,40\n", "not plainly one vector", {"label_columns": [2, 3]}),
         ("a,sun\nb,sun road\nc,road\n", "tags=' '", {"tags": " "}),
         ("a,Mass|Edema\nb,No Finding\nc,Mass\n", r"tags='\|'", {"tags": "|"}),
         ("id,tags\na,haze primary\nb,clear primary water\n", "tags=' '", {"tags": " "}),
@@ -162,11 +205,10 @@ def test_a_column_that_is_blank_for_long_stays_in_the_vector(root):
         ("path,Age,Mass,Edema\na,68,0,1\nb,41,1,-1\n", "'Age' may not", {"label_columns": [2, 3]}),
     ],
 )
-def test_a_likely_misreading_gets_a_warning_whose_cure_works(root, content, warning, cure):
-    with pytest.warns(UserWarning, match=warning) as heard:
+def test_a_likely_misreading_is_refused_with_a_cure_that_works(root, content, message, cure):
+    with pytest.raises(ValueError, match=message):
         table(root, content)
-    assert [item.filename for item in heard] == [table.__code__.co_filename]
-    table(root, content, **cure)
+    assert len(table(root, content, **cure)) >= content.count("\n") - 1
 
 
 @pytest.mark.parametrize(
@@ -179,18 +221,12 @@ def test_a_likely_misreading_gets_a_warning_whose_cure_works(root, content, warn
         "a,1\nb,0\n",
     ],
 )
-def test_ordinary_labels_get_no_warning(root, content):
-    with warnings.catch_warnings(record=True) as heard:
-        warnings.simplefilter("always", UserWarning)
-        table(root, content)
-    assert not heard
+def test_ordinary_labels_are_not_refused(root, content):
+    assert len(table(root, content)) == content.count("\n") - content.startswith("path")
 
 
-def test_uneven_words_without_a_header_are_names_with_a_warning(root):
-    with pytest.warns(UserWarning, match="one class's name"):
-        assert labels(table(root, "a tabby cat\nb sled dog\nc cow\n"))[1] == "sled dog"
-    with pytest.warns(UserWarning, match="one class's name"):
-        assert table(root, "a sled dog\n" * 300 + "b cow\n" * 50).classes == ["cow", "sled dog"]
+def test_numbers_as_tags_keep_their_places(root):
+    assert table(root, "a,3 1\nb,03\n", tags=" ").labels.tolist() == [[0, 1, 0, 1], [0, 0, 0, 1]]
 
 
 def test_a_hash_sign_may_start_the_header_or_a_files_name(root):
@@ -201,7 +237,7 @@ def test_a_hash_sign_may_start_the_header_or_a_files_name(root):
 
 
 @pytest.mark.parametrize(
-    "options", [{"tags": ""}, {"tags": True}, {"missing": "0"}, {"missing": 0}, {"encoding": "zip"}]
+    "options", [{"tags": ""}, {"tags": True}, {"missing": "0"}, {"sheet": 1}, {"encoding": "zip"}]
 )
 def test_bad_keywords_are_named(root, options):
     with pytest.raises(ValueError, match=f"{next(iter(options))}="):

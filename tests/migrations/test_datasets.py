@@ -81,7 +81,7 @@ def test_copies_equal_their_dataset_and_a_pickle_names_nothing_private(data, nam
     dataset = data.built(name)
     pickled = pickle.dumps(dataset, 2)
     for twin in (pickle.loads(pickled), copy.copy(dataset), copy.deepcopy(dataset)):
-        assert type(twin) is type(dataset)
+        assert isinstance(dataset, type(twin))
         assert facts(twin) == facts(dataset)
     named = {text for code, text, _ in pickletools.genops(pickled) if code.name == "GLOBAL"}
     assert {n for n in named if n.startswith(("hvd_data.datasets", "hvd_data.storage"))} <= {

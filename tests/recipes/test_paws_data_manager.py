@@ -166,7 +166,7 @@ def test_mistakes_are_named(root):
         load(root, "imagenet", {}, 2, 1, 2)
     with pytest.raises(FileNotFoundError, match=r"lacks spc\.4000_split\.0\.txt.*152"):
         load(root, "cifar10", {**lists, "unlabeled_frac": 0.92}, 2, 1, 2)
-    with pytest.warns(UserWarning, match=r"no list for unlabeled_frac=0\.5"):
+    with pytest.raises(FileNotFoundError, match=r"no list for unlabeled_frac=0\.5"):
         load(root, "imagenet", {**lists, "unlabeled_frac": 0.5}, 2, 1, 2)
     assert load(root, "imagenet", {}, 2, 0, 0)[2:] == (None, None)
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from hvd_data import get_loader
+from hvd_data import Advice, get_loader
 from tests.datasets.making import touch, write_images
 
 
@@ -18,8 +18,10 @@ def test_bp4d(project, tmp_path, mode_data, size, folder):
     root = write_images(tmp_path / "data/BP4D", [f"{folder}/F 1/{n}.jpg" for n in (1, 2)])
     rows = f"Faces/F 1/1.jpg 0 1\nFaces/F 1/lost.jpg 1 1\n{root}/Faces/F 1/2.jpg 1 0\n"
     project(f"data/BP4D/{mode_data}/fold_0/val.txt", rows)
-    with pytest.warns(UserWarning, match="1 of the 3 images") as caught:
-        loader = get_loader(mode_data, size, 4, mode="val", c_dim=2)
+    with pytest.raises(FileNotFoundError, match=r"1 of the 3 images.*skip_missing=True"):
+        get_loader(mode_data, size, 4, mode="val")
+    with pytest.warns(Advice, match="1 of the 3 images") as caught:
+        loader = get_loader(mode_data, size, 4, mode="val", c_dim=2, skip_missing=True)
     ((images, labels, paths),) = loader
     assert (len(caught), images.shape) == (1, (2, 3, size, size))
     torch.testing.assert_close(labels, torch.tensor([[0.0, 1], [1, 0]]))
@@ -89,7 +91,7 @@ def test_celeba_joins_its_lists_by_name(project, tmp_path, table, splits, separa
     with pytest.raises(ValueError, match="'Eyeglasses'"):
         get_loader("faces", 8, 1, "CelebA", root=".")
     project(splits, "3.jpg 1\n")
-    with pytest.warns(UserWarning, match="2 images are in only one"):
+    with pytest.raises(FileNotFoundError, match="2 images are in only one"):
         get_loader("faces", 8, 1, "CelebA", root=".", all_attr=1)
 
 

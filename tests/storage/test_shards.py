@@ -18,7 +18,7 @@ from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.formats.webdataset import decoded
 from hvd_data.storage.index import host as indexing
 from hvd_data.storage.index.file import load_index
-from hvd_data.storage.places import shards
+from hvd_data.storage.places.locating import shards
 from hvd_data.storage.places.patterns import expanded
 from hvd_data.storage.stores.access import Stores
 from tests.storage.making import write_parquet, write_tar, write_webdataset

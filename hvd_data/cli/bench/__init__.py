@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from hvd_data.cli.command import Commands, add_command, whole_number
-from hvd_data.cli.layout import PATH_HELP, add_path_arguments, find_splits, mistakes_in_one_line
 from hvd_data.cli.output import print_json, print_table, say
+from hvd_data.cli.path_flags import PATH_HELP, add_path_arguments, mistakes_in_one_line
 from hvd_data.cli.samples import add_transform_arguments, chosen_transform, open_dataset
 
 
@@ -41,6 +41,8 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hvd_data.cli.layout import find_splits
+
     with mistakes_in_one_line():
         split = find_splits(arguments)[0]
         dataset = open_dataset(split, chosen_transform(split, arguments), arguments)

@@ -3,8 +3,8 @@
 import argparse
 
 from hvd_data.cli.command import Commands, add_command, whole_number
-from hvd_data.cli.layout import PATH_HELP, add_path_arguments, find_splits, mistakes_in_one_line
 from hvd_data.cli.output import print_json
+from hvd_data.cli.path_flags import PATH_HELP, add_path_arguments, mistakes_in_one_line
 
 
 def register(commands: Commands) -> None:
@@ -29,10 +29,14 @@ def run(arguments: argparse.Namespace) -> int:
     from hvd_data.cli.check.inspection import inspect
     from hvd_data.cli.check.listing import list_split
     from hvd_data.cli.check.report import print_report
+    from hvd_data.cli.layout import find_splits
+    from hvd_data.datasets.refusals import collecting
     from hvd_data.runtime.resources import usable_cores
 
     with mistakes_in_one_line():
-        listings = [list_split(split, arguments) for split in find_splits(arguments)]
+        with collecting():  # each split's listing meets its own refusals again
+            splits = find_splits(arguments)
+        listings = [list_split(split, arguments) for split in splits]
     result = findings(listings, inspect(listings, arguments.workers or usable_cores()))
     (print_json if arguments.json else print_report)(result)
     return 0 if result["ok"] else 1

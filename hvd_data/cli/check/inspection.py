@@ -11,7 +11,6 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,16 +19,17 @@ from PIL import Image
 from hvd_data.cli.check.listing import Listing
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import progress
+from hvd_data.cli.path_flags import in_flags
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.held import Fetched, holding
 from hvd_data.storage.parts import Part
-from hvd_data.storage.source import PartSource
-from hvd_data.vision.decoding.masks import decode_mask
+from hvd_data.vision.decoding.masks import Looks, check_agrees, decode_mask
+from hvd_data.vision.decoding.partners import turned_with
 from hvd_data.vision.decoding.pictures import (
-    TO_UPRIGHT,
-    decode_image,
+    ImageError,
+    decode_oriented,
     identify,
     orientation_of,
     stored_size,
@@ -40,7 +40,7 @@ _DIGEST_BYTES = 16
 _listings: Sequence[Listing] = ()  # in a worker
 
 Chunk = tuple[int, range]  # a listing's number, and some of its files
-Facts = tuple[bytes, tuple[int, int], tuple[str, str]]  # digest, size, format and mode
+Facts = tuple[bytes, tuple[int, int], tuple[str, str], Looks]  # digest, size, format and mode
 
 
 @dataclass
@@ -51,13 +51,20 @@ class Inspection:
     sizes: NDArray[np.int64]  # (n, 2)
     encodings: Counter[tuple[str, str]] = field(default_factory=Counter)
     errors: dict[int, str] = field(default_factory=dict)
+    looks: Looks = field(default_factory=dict)
 
     def record(self, index: int, outcome: Facts | str) -> None:
         if isinstance(outcome, str):
-            self.errors[index] = outcome
-        else:
-            self.digests[index], self.sizes[index], encoding = outcome
-            self.encodings[encoding] += 1
+            self.errors[index] = in_flags(outcome)
+            return
+        try:
+            check_agrees(outcome[3], self.looks)
+        except ImageError as error:
+            self.errors[index] = str(error)
+            return
+        self.digests[index], self.sizes[index], encoding, looks = outcome
+        self.encodings[encoding] += 1
+        self.looks = looks | self.looks
 
 
 def inspect(listings: Sequence[Listing], workers: int) -> list[Inspection]:
@@ -124,12 +131,16 @@ def _fetched(part: Part, indices: range) -> Fetched | None:
 
 def _examine(listing: Listing, index: int) -> Facts | str:
     images, path = listing.images, listing.images.name(index)
+    has_masks = listing.split.kind == "masks"  # which follow their pictures, and never lead
     try:
         with images.open(index) as file:
             if index < listing.first_mask:
-                image = decode_image(file, path)
+                image, orientation = decode_oriented(file, path, **listing.options.decoding)
+                is_turned, looks = orientation != 1, Looks()
             else:
-                image = _upright_mask(file, path, images, index - listing.first_mask)
+                image, is_turned, _, looks = decode_mask(file, path, True, listing.mask_colours)
+            if listing.paired and not is_turned and (index >= listing.first_mask) == has_masks:
+                image = _over_its_partner(image, listing, index)
             file.seek(0)
             header = identify(file)
     except StorageError:
@@ -141,14 +152,18 @@ def _examine(listing: Listing, index: int) -> Facts | str:
     # Of the pixels, so that a copy with other metadata or in another lossless format is found.
     digest = hashlib.sha256(repr(image.size).encode())
     digest.update(image.tobytes())
-    return digest.digest()[:_DIGEST_BYTES], image.size, (header.format or "", header.mode)
+    return digest.digest()[:_DIGEST_BYTES], image.size, (header.format or "", header.mode), looks
 
 
-def _upright_mask(file: BinaryIO, path: str, images: PartSource, picture: int) -> Image.Image:
-    mask, is_turned = decode_mask(file, path, exif=True)
-    with suppress(OSError), images.open(picture) as other:  # which is reported in its own place
-        header = identify(other)
-        if not is_turned and mask.size == stored_size(header):
-            turn = TO_UPRIGHT.get(orientation_of(header))
-            return mask if turn is None else mask.transpose(turn)
-    return mask
+def _over_its_partner(image: Image.Image, listing: Listing, index: int) -> Image.Image:
+    images, orientation = listing.images, 1
+    # What is wrong with the partner is reported in its own place.
+    with suppress(OSError), images.open((index + len(images) // 2) % len(images)) as file:
+        header = identify(file)
+        width, height = stored_size(header)
+        if header.format != "PNG" or "exif" in header.info:  # or it would all be decoded
+            orientation = orientation_of(header)
+    if orientation == 1:
+        return image
+    upright = (height, width) if orientation >= 5 else (width, height)
+    return turned_with(image, upright, orientation, listing.untagged, images.name(index))

@@ -71,10 +71,7 @@ def _difference(difference: Result) -> str:
     split, other = difference["split"], difference["compared_with"]
     sentences = []
     if difference["missing"]:
-        sentences.append(
-            f"{split} lacks {some(difference['missing'])}: "
-            f"give it the classes= of {other}, or its labels will be numbered differently."
-        )
+        sentences.append(f"{split} lacks {some(difference['missing'])}, which {other} has.")
     if difference["extra"]:
         sentences.append(f"{split} has {some(difference['extra'])}, which {other} lacks.")
     return " ".join(sentences)

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from hvd_data.cli.command import CommandError, Commands, add_command, whole_number
-from hvd_data.cli.layout import PATH_HELP, add_path_arguments, find_splits, mistakes_in_one_line
 from hvd_data.cli.output import print_json, say
+from hvd_data.cli.path_flags import PATH_HELP, add_path_arguments, mistakes_in_one_line
 from hvd_data.cli.samples import add_transform_arguments, chosen_transform, open_dataset
 
 MOST_SAMPLES = 4096
@@ -36,6 +36,7 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from hvd_data.cli.layout import find_splits
     from hvd_data.cli.preview.sheet import check_destination, save_sheet
 
     check_destination(arguments.out)

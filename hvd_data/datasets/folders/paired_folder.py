@@ -51,7 +51,7 @@ class PairedFolder(PairDataset):
             for paths in find_pairs(place, os.fspath(input), os.fspath(target))
         )
         if not targets_are_pictures:
-            refuse_masks(inputs, targets)
+            refuse_masks(len(inputs), inputs.load, targets.load, targets.path(0))
         super().__init__(inputs, targets, transform)
 
     def item(self, index: int, pair: Any) -> tuple[Any, Any]:

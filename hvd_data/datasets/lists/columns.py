@@ -57,7 +57,8 @@ class Column:
 
     def __init__(self, values: Any, as_python: bool) -> None:
         is_text = isinstance(values, list) and set(map(type, values)) == {str}
-        self.values, self.as_python = Texts(values) if is_text else values, as_python
+        self.values: Any = Texts(values) if is_text else values
+        self.as_python = as_python
 
     @classmethod
     def of(cls, name: str, values: Any, length: int) -> "Column":

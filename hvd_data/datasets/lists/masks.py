@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,15 @@ from hvd_data.datasets.ingredients import OwnImages
 from hvd_data.datasets.pickling import Plain
 from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
-from hvd_data.vision.decoding.masks import ColourTable, LossyMask, Mask, decode_mask, reduced_with
+from hvd_data.vision.decoding.masks import (
+    ColourTable,
+    Looks,
+    LossyMask,
+    Mask,
+    check_agrees,
+    decode_mask,
+    reduced_with,
+)
 from hvd_data.vision.decoding.partners import Size, turned_with
 from hvd_data.vision.decoding.pictures import (
     ImageError,
@@ -31,7 +39,7 @@ _PALETTE = re.compile(rb"(....)PLTE", re.DOTALL)
 class Known(NamedTuple):
     """What a few of a dataset's masks showed, which the others must agree with."""
 
-    looks: dict[Any, tuple[int, str]]  # by colour, its number and the mask that has it
+    looks: Looks
     palette: int | None  # the checksum that the core compares; None if they have several
 
 
@@ -58,7 +66,7 @@ class Masks(EncodedImages):
 
     def learn_from_a_few(self, dtype: torch.dtype | None) -> None:
         """Their depth, unless `dtype` gives it, and what their numbers look like."""
-        looks: dict[Any, tuple[int, str]] = {}
+        looks: Looks = {}
         kinds, depths = set(), []
         for index in sorted(set(np.linspace(0, len(self) - 1, _MASKS_SAMPLED, dtype=int).tolist())):
             try:
@@ -70,9 +78,8 @@ class Masks(EncodedImages):
                 if isinstance(error.__cause__, LossyMask):
                     raise
                 continue
-            self._check_agrees(mask, index, looks)
-            name = f"{self.path(index)} ({mask.kind})"
-            looks |= {colour: (number, name) for colour, number in mask.looks.items()}
+            check_agrees(mask.looks, looks)
+            looks |= mask.looks
             depths.append(mask.numbers.mode)
         self.known = Known(looks, kinds.pop()[1] if len(kinds) == 1 else None)
         self.dtype = dtype or (torch.int32 if depths[:1] == ["I"] else torch.uint8)
@@ -80,7 +87,7 @@ class Masks(EncodedImages):
     def read(self, index: int) -> Mask:
         with self.source.open(index) as file:
             mask = decode_mask(file, self.path(index), self.exif, self.colours)
-        self._check_agrees(mask, index, self.known.looks)
+        check_agrees(mask.looks, self.known.looks)
         return mask
 
     def fetch(self, indices: Indices) -> Inputs:
@@ -90,15 +97,6 @@ class Masks(EncodedImages):
         if not is_plain or self.known.palette is None:
             return replace(inputs, max_pixels=0, cache=None)
         return inputs
-
-    def _check_agrees(self, mask: Mask, index: int, looks: dict[Any, tuple[int, str]]) -> None:
-        for colour, number in mask.looks.items():
-            if (other := looks.get(colour)) and other[0] != number:
-                raise ImageError(
-                    f"the colour {colour} is the number {number} in the mask {self.path(index)} "
-                    f"({mask.kind}) but {other[0]} in {other[1]}. Save all masks alike, or number "
-                    'them by their colours, as with mask_colours=["black", "white"]'
-                )
 
 
 def _palette_checksum(start: bytes) -> int:

@@ -61,7 +61,7 @@ class TableReader:
             raise ValueError(f'tags={tags!r}: give what parts the labels in a cell, such as " "')
         if missing is not None and (not isinstance(missing, Real) or math.isinf(missing) or tags):
             raise ValueError(
-                f"missing={missing!r}: give the number that a gap stands for, such as 0, and no tags="
+                f"missing={missing!r}: give the number that a gap stands for, without tags="
             )
 
     def read(self, table: Address, root: Address | None = None) -> Labels:
@@ -98,8 +98,8 @@ class TableReader:
         given = None if self.classes is None else given_classes(self.classes)
         paths, column = _read_column(sheet, columns[0], self.tags, needs_images)
         if self.tags is None:
-            numbers, *classes = column.numbered(given, self.missing)
-            return Labels(place, paths, titles, numbers[column.codes], *classes)
+            numbers, classes, are_found = column.numbered(given, self.missing)
+            return Labels(place, paths, titles, numbers[column.codes], classes, are_found)
         sets = [split_tags(cell, self.tags) for cell in column.lines]
         tags = list(dict.fromkeys(tag for own in sets for tag in own))
         are_numbers = all(tag.isdecimal() and len(tag) < 6 for tag in tags)

@@ -5,8 +5,24 @@ import re
 TRUTH = {"true": 1.0, "false": 0.0}
 # What R, pandas, databases and spreadsheets write for a value that is missing.
 GAPS = frozenset(
-    "NA N/A n/a #N/A <NA> NaN nan NULL null \\N ? #VALUE! #REF! #DIV/0! #NAME?".split()
-)  # noqa: SIM905
+    [
+        "NA",
+        "N/A",
+        "n/a",
+        "#N/A",
+        "<NA>",
+        "NaN",
+        "nan",
+        "NULL",
+        "null",
+        "\\N",
+        "?",
+        "#VALUE!",
+        "#REF!",
+        "#DIV/0!",
+        "#NAME?",
+    ]
+)
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 

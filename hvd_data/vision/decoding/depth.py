@@ -38,7 +38,7 @@ def choose_bytes(image: Any, low: bool = False) -> bool:
 
     Pillow keeps the high ones, and takes the others if it is told the opposite byte order.
     """
-    tags = getattr(image, "tag_v2", {})
+    tags: Any = getattr(image, "tag_v2", {})
     is_planar = (
         tags.get(_TAG.PlanarConfiguration) == 2 and tags.get(_TAG.BitsPerSample, [0])[0] == 16
     )

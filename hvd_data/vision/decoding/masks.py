@@ -12,6 +12,7 @@ from hvd_data.vision.decoding.colours import Colour, as_colour
 from hvd_data.vision.decoding.pictures import (
     TO_STORED,
     TO_UPRIGHT,
+    ImageError,
     blaming,
     identify,
     orientation_of,
@@ -19,6 +20,8 @@ from hvd_data.vision.decoding.pictures import (
 from hvd_data.vision.decoding.truncation import load_whole
 
 ColourTable = dict[Colour, int]
+# The numbers in use, by the colours that a viewer shows for them; each with a mask that has it.
+Looks = dict[Any, tuple[int, str]]
 
 # Pillow stretches shallow greys to 0..255.
 _STRETCH = {"L;2": 85, "L;4": 17}
@@ -31,7 +34,7 @@ class Mask(NamedTuple):
     numbers: Image.Image  # in mode "L", or "I" if it is deeper
     is_turned: bool  # by its own EXIF
     kind: str  # how it is saved, for people
-    looks: ColourTable  # the numbers that it uses, by the colours that a viewer shows for them
+    looks: Looks
 
 
 class LossyMask(ValueError):
@@ -83,7 +86,19 @@ def decode_mask(file: BinaryIO, name: str, exif: bool, colours: ColourTable | No
         numbers = numbers.transpose((TO_UPRIGHT if exif else TO_STORED)[orientation])
     kinds = {"1": "1 bit", "P": "a palette", "PA": "a palette"}
     kind = kinds.get(image.mode, "16 bits" if image.mode.startswith("I") else "8 bits")
-    return Mask(numbers, exif and orientation != 1, kind, looks)
+    named = {colour: (number, f"{name} ({kind})") for colour, number in looks.items()}
+    return Mask(numbers, exif and orientation != 1, kind, named)
+
+
+def check_agrees(looks: Looks, known: Looks) -> None:
+    """Editors and optimisers save one black-and-white picture with 1 bit, 8 or a palette."""
+    for colour, (number, name) in looks.items():
+        if (other := known.get(colour)) and other[0] != number:
+            raise ImageError(
+                f"the colour {colour} is the number {number} in the mask {name} but {other[0]} in "
+                f"{other[1]}. Save all masks alike, or number them by their colours, as with "
+                'mask_colours=["black", "white"]'
+            )
 
 
 def _stored_numbers(image: Image.Image) -> NDArray[Any]:
@@ -133,7 +148,7 @@ def _looked_up(image: Image.Image, table: ColourTable, is_lossy: bool) -> NDArra
             "mask_colours=; add it, or if it is a blend at an edge, save the mask without smoothing"
         )
     dtype = np.uint8 if max(table.values()) < 256 else np.int32
-    return numbers.astype(dtype)[np.searchsorted(found, packed)]
+    return np.take(numbers.astype(dtype), np.searchsorted(found, packed))
 
 
 def _nearest(colours: NDArray[Any], table: ColourTable) -> NDArray[Any]:

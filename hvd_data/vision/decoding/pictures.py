@@ -125,9 +125,10 @@ def _decode(
         reduction = 1
     is_deep_colour = choose_bytes(image)
     orientation = _load(image, file)
-    turn = TO_UPRIGHT.get(orientation) if exif else None
-    if image.format == "TIFF":  # which Pillow has turned upright
-        turn = None if exif else TO_STORED.get(orientation)
+    # Pillow turns a TIFF upright as it loads it, but blocks are averaged from the stored corner.
+    is_upright = image.format == "TIFF"
+    back = TO_STORED.get(orientation) if is_upright and (reduction > 1 or not exif) else None
+    turn = TO_UPRIGHT.get(orientation) if exif and (back is not None or not is_upright) else None
     pixels: Image.Image = image
     if is_deep_colour:
         pixels = colour_in_8_bits(image, partial(_low_bytes, file), bits)
@@ -135,8 +136,7 @@ def _decode(
         pixels = grey_in_8_bits(image, bits)
     pixels = without_alpha(pixels, background)
     del image  # or turning would hold a third copy
-    if turn is not None and not exif:  # a TIFF, which is reduced as it is stored
-        pixels, turn = pixels.transpose(turn), None
+    pixels = pixels if back is None else pixels.transpose(back)
     pixels = pixels if reduction == 1 else pixels.reduce(reduction)
     # A later `exif_transpose` in the user's own transform must not turn it again.
     pixels.info = {}

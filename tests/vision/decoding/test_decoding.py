@@ -183,7 +183,7 @@ def test_real_files_match_their_oracles(corpus):
                 expected = skimage.io.imread(path)[..., None] / 257
             else:
                 expected = np.asarray(ImageOps.exif_transpose(source).convert("RGBA"))[..., :3]
-        assert np.abs(np.asarray(read_image(path), float) - expected).max() < 1, path
+        assert np.abs(np.asarray(read_image(path, bits=16), float) - expected).max() < 1, path
     with pytest.raises(ImageError, match=r"testorig12\.jpg.*12-bit"):
         read_image(corpus / "formats/jpeg/testorig12.jpg")
 
