@@ -22,6 +22,7 @@ from hvd_data.libraries import is_unpatched
 from hvd_data.order.keys import Indices
 from hvd_data.vision.decoding.partners import turned_with
 from hvd_data.vision.decoding.pictures import ImageError
+from hvd_data.vision.transforms.albumentations import apply_transform, is_albumentations
 
 Transform = Callable[..., Any]
 
@@ -61,7 +62,9 @@ class ImageDataset(OwnDataset):
     def __getitem__(self, index: int) -> Any:
         index = checked_index(index, len(self.files))
         image = self.files.load(index)
-        return self.item(index, image if self.transform is None else self.transform(image))
+        return self.item(
+            index, image if self.transform is None else apply_transform(self.transform, image)
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self)} images under {self.files.root})"
@@ -113,7 +116,9 @@ class PairDataset(OwnDataset):
     def __getitem__(self, index: int) -> Any:
         index = checked_index(index, len(self.inputs))
         pair = self.load(index)
-        return self.item(index, pair if self.transform is None else self.transform(*pair))
+        return self.item(
+            index, pair if self.transform is None else apply_transform(self.transform, *pair)
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self)} samples under {self.inputs.root})"
@@ -204,6 +209,8 @@ def checked_transform(name: str, transform: Transform | None) -> Transform | Non
 
 
 def takes_two(transform: Transform) -> bool:
+    if is_albumentations(transform):
+        return True
     try:
         inspect.signature(getattr(transform, "forward", transform), follow_wrapped=False).bind(0, 0)
     except TypeError:

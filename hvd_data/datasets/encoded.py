@@ -91,7 +91,14 @@ class EncodedImages:
     def fetch(self, indices: Indices) -> Inputs:
         located: Any = self.source.fetch(indices)
         memory = None if self.cache is None else self.cache.memory
-        return Inputs(located, self.turning, MAX_PIXELS, cache=memory, reduce_to=self.reduce_to)
+        return Inputs(
+            located,
+            self.turning,
+            MAX_PIXELS,
+            cache=memory,
+            reduce_to=self.reduce_to,
+            alpha="refuse" if self.options.background else "unless_flat",
+        )
 
 
 class PartneredImages(EncodedImages):

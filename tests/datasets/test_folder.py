@@ -84,7 +84,7 @@ def test_mistakes_are_named(tmp_path, root, options, message):
 
 def test_a_broken_link_may_have_been_a_class(tmp_path):
     (touch(tmp_path, ["cat/a.png"]) / "dog").symlink_to(tmp_path / "unmounted")
-    with pytest.raises(FileNotFoundError, match="dog is a link to .*unmounted"):
+    with pytest.raises(FileNotFoundError, match=r"dog is a link to .*unmounted"):
         ImageFolder(tmp_path)
 
 
@@ -199,7 +199,7 @@ def test_folders_that_may_be_no_classes_are_refused_until_listed(tmp_path, files
 @pytest.mark.parametrize(("text", "is_refused"), [("img_7.jpg\tcat", True), ("My 7 cats", False)])
 def test_text_beside_a_lone_folder_counts_if_it_names_the_images(tmp_path, text, is_refused):
     (touch(tmp_path, ["images/img_7.jpg"]) / "notes.txt").write_text(text)
-    with pytest.raises(ValueError, match="notes.txt") if is_refused else nullcontext():
+    with pytest.raises(ValueError, match=r"notes.txt") if is_refused else nullcontext():
         assert ImageFolder(tmp_path).targets == [0]
 
 

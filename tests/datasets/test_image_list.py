@@ -242,7 +242,7 @@ def test_concatenated_masks_of_two_depths_are_refused_until_they_have_one(tmp_pa
         kinds = ("grey", "deep")
         return ConcatDataset([masked(tmp_path, paths[:1], kind, None, **more)[0] for kind in kinds])
 
-    with pytest.raises(ValueError, match="masks of 8 bits and others of 16.*mask_dtype="):
+    with pytest.raises(ValueError, match=r"masks of 8 bits and others of 16.*mask_dtype="):
         Loader(joined())
     assert {mask.dtype for _, mask in Loader(joined(mask_dtype=torch.int32)).dataset} == {
         torch.int32

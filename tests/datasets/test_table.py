@@ -222,10 +222,10 @@ def test_fractions_come_as_floats_and_huge_numbers_without_names(root):
 def test_another_machines_paths_are_settled_by_root(root, start):
     content = f"{start}sub dir/b.jpg,1\n{start}a.png,0\n"
     assert list(table(root, content, root=root).files.paths) == ["sub dir/b.jpg", "a.png"]
-    with pytest.raises(FileNotFoundError, match="another machine's.*root="):
+    with pytest.raises(FileNotFoundError, match=r"another machine's.*root="):
         table(root, content)
-    with pytest.raises(ValueError, match="line 3: '/elsewhere/a.png' does not exist"):
-        table(root, f"{content}/elsewhere/a.png,1\n", root=root)
+    with pytest.raises(ValueError, match=r"line 3: '/else/where/far/off/a.png' does not exist"):
+        table(root, f"{content}/else/where/far/off/a.png,1\n", root=root)
 
 
 @pytest.mark.parametrize("tags", [None, "|"])

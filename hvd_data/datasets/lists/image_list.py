@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from hvd_data.storage.addresses import absolute, normalised, scheme_of, shown
 from hvd_data.vision.decoding.masks import colour_table
 from hvd_data.vision.decoding.partners import checked_untagged
 from hvd_data.vision.decoding.pictures import reduction_for
+from hvd_data.vision.transforms.albumentations import apply_transform, is_albumentations
 
 
 class ImageList(ImageDataset):
@@ -149,7 +151,9 @@ class ImageList(ImageDataset):
             return super().__getitem__(index)
         ingredients, index = _Masked(self), checked_index(index, len(self))
         pair, transform = ingredients.load(index), ingredients.transform
-        return ingredients.sample(index, pair if transform is None else transform(*pair))
+        return ingredients.sample(
+            index, pair if transform is None else apply_transform(transform, *pair)
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "transform" and getattr(self, "_masks", None) is not None:
@@ -181,6 +185,8 @@ class _Masked(Ingredients):
         transform, on_mask = self.dataset.transform, self.dataset.target_transform
         if on_mask is None:
             return transform
+        if is_albumentations(transform):
+            transform = partial(apply_transform, transform)
         return v2.Compose([*filter(None, [transform]), _TargetTransform(on_mask)])
 
     @property

@@ -91,7 +91,7 @@ class Masks(EncodedImages):
         return mask
 
     def fetch(self, indices: Indices) -> Inputs:
-        inputs = replace(super().fetch(indices), is_mask=True)
+        inputs = replace(super().fetch(indices), is_mask=True, palette=self.known.palette)
         # The core takes stored bytes as they are, and compares sizes only after reducing.
         is_plain = self.dtype == torch.uint8 and self.colours is None and self.reduce_to is None
         if not is_plain or self.known.palette is None:
