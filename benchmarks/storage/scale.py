@@ -25,7 +25,7 @@ from hvd_data.storage.formats.webdataset import index_tar_shard
 from hvd_data.storage.index.host import write_index
 from hvd_data.storage.index.shards import joined_index
 from hvd_data.storage.settings import fetch_memory
-from hvd_data.storage.stores.access import OpenFile, Stores
+from hvd_data.storage.stores.access import Stores
 from tests.storage.making import write_webdataset
 
 _CHEAP = T.Compose([T.CenterCrop(8), T.PILToTensor()])
@@ -72,7 +72,7 @@ def first_batch(scratch: Path) -> Iterator[Line]:
         os.link(shard, path)
     stores, index = Stores(), scratch / "ten-million.index"
     files = FileSet(stores, paths, list(map(stores.stat, paths)))
-    one = index_tar_shard(OpenFile(stores, paths[0], files.infos[0]), int, IMAGES.by_name)
+    one = index_tar_shard(files.open(0), int, IMAGES.by_name)
     write_index(joined_index([one] * _SHARDS, files), stores, str(index))
 
     count = _SHARDS * _IN_A_SHARD

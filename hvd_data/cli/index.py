@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_destination(stores: "Stores", out: str) -> None:
     """Before the long work."""
     from hvd_data.storage.addresses import is_web, scheme_of, shown
+    from hvd_data.storage.errors import AccessDenied
     from hvd_data.storage.index.file import MAGIC
 
     if is_web(out):
@@ -71,7 +72,7 @@ def _check_destination(stores: "Stores", out: str) -> None:
         raise CommandError(f"cannot write {out}: its folder does not exist, or is read-only")
     try:
         start, _ = stores.of(out).read(out, (0, len(MAGIC)))
-    except FileNotFoundError:
+    except (FileNotFoundError, AccessDenied):  # S3 hides a missing key from who may not list
         return
     if start not in (MAGIC, b""):
         raise CommandError(f"{shown(out)} exists and is no index; choose another name")
@@ -89,7 +90,8 @@ def _build(stores: "Stores", address: str, kind: str | None) -> "Index":
 
     title = f"Indexing {shown(address)}"
     if kind == "shards" or (kind is None and holds_shards(stores, address, IMAGES)):
-        files = FileSet(stores, *find_shards(stores, expanded(address), None))
+        addresses, infos, _ = find_shards(stores, expanded(address), None)
+        files = FileSet(stores, addresses, infos)
         with _bar(title, sum(info.size for info in files.infos)) as advance:
             return index_shards(files, IMAGES.by_name, advance)
     place = locate(stores, absolute(address))

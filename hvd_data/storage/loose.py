@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from hvd_data.native.inputs import InFiles
 from hvd_data.order.keys import Indices, derive
-from hvd_data.storage.addresses import digest_of, joined, scheme_of, shown
+from hvd_data.storage.addresses import digest_of, joined, scheme_of, shown, unsigned
+from hvd_data.storage.audit import Audit
 from hvd_data.storage.cache.disk import DiskCache
+from hvd_data.storage.index.folder_check import FolderCheck
 from hvd_data.storage.local_files import Version, file_version, hashed_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part, Spans
@@ -28,8 +30,8 @@ class Listed:
     """The files as a listing or an index had them."""
 
     sizes: NDArray[Any]
-    versions: NDArray[Any]
-    are_here: bool  # False if the index was made of another copy, whose versions differ
+    rows: Indices  # in the index
+    check: FolderCheck
 
 
 class LooseFiles(Part):
@@ -42,14 +44,12 @@ class LooseFiles(Part):
         names: PackedStrings,
         listed: Listed | None = None,
         disk_budget: int | None = None,
+        audit: Audit | None = None,
     ) -> None:
-        super().__init__(len(names), None)
+        super().__init__(len(names), None, audit or Audit())
         self._stores, self.root, self.names, self._listed = stores, root, names, listed
         self.disk_cache = None if disk_budget is None else DiskCache(disk_budget, digest_of(root))
         self._usual_size = _FIRST_GUESS
-        # For another copy's index: each file's version here, once a cache has asked for it.
-        is_foreign = listed is not None and not listed.are_here
-        self._versions_here = np.zeros(len(names), np.int64) if is_foreign else None
         url = _first_url(names)
         stores.of(url)  # so that a missing client is named now
         self.is_direct = disk_budget is None and not scheme_of(root) and not url
@@ -69,7 +69,7 @@ class LooseFiles(Part):
     def sizes(self, indices: Indices) -> Indices:
         def size(index: int) -> int:
             with suppress(FileNotFoundError):
-                return self.info(index).size
+                return self._info(index).size
             return 0
 
         return np.array(list(in_threads(size, indices.tolist())), np.int64)
@@ -80,30 +80,25 @@ class LooseFiles(Part):
     def in_files(self, indices: Indices) -> InFiles:
         return InFiles(os.fsencode(os.path.join(self.root, "")), self.names, indices)
 
-    def info(self, index: int) -> Info:
+    def _info(self, index: int) -> Info:
         if self._listed is not None:
-            return Info(self._listed.sizes.item(index), self._listed.versions.item(index))
+            return self._listed.check.expected(self._listed.rows.item(index))
         address = self.address(index)
         return self._stores.of(address).stat(address)
 
     def load(self, index: int) -> tuple[Any, int]:
         cache, name, address = self.disk_cache, self.names[index], self.address(index)
         state = None if cache is None else self._state(index)
-        if cache is not None and state and (data := cache.get((name, state))) is not None:
+        key = unsigned(name), state
+        if cache is not None and state and (data := cache.get(key)) is not None:
             return data, 0
         data, found = self._stores.of(address).read(address)
         if self._listed is not None:
-            check_unchanged(address, found, self._expected(index))
-        if cache is not None and state:
-            now = tuple(found) if scheme_of(address) else self._state(index)
-            if self._listed is not None or now == state:
-                cache.put((name, state), data)
+            check_unchanged(address, found, self._info(index))
+        if cache and state and state == (found if scheme_of(address) else self._state(index)):
+            cache.put(key, data)
         self._usual_size += (len(data) - self._usual_size) // 8
         return data, len(data)
-
-    def _expected(self, index: int) -> Info:
-        info, here = self.info(index), self._versions_here
-        return info if here is None else Info(info.size, here.item(index))
 
     def _state(self, index: int) -> tuple[int, ...] | None:
         """What tells one content of a file from the next, in later jobs too."""
@@ -111,13 +106,14 @@ class LooseFiles(Part):
         if not scheme_of(address):
             version = file_version(address)
             return version and version[2:]  # a new mount may number devices and inodes anew
-        info, here = self.info(index), self._versions_here
-        if here is not None:
-            if not here[index]:
-                found = self._stores.of(address).stat(address)
-                check_unchanged(address, found, self._expected(index))
-                here[index] = found.version or info.version
-            info = self._expected(index)
+        if self._listed is not None:
+            check, row = self._listed.check, self._listed.rows.item(index)
+            self.audit.renew()
+            if not check.seen[row]:  # an index tells only what the file once was
+                check.confirm(row)
+            if not check.seen[row]:
+                return None
+        info = self._info(index)
         return tuple(info) if info.version else None
 
     def _version(self, index: int) -> Version | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hvd_data.native.inputs import InFiles
 from hvd_data.order.blocks import Layout
 from hvd_data.order.keys import Indices, derive
+from hvd_data.storage.audit import Audit
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN
 from hvd_data.storage.formats.zip import unzipped
@@ -37,8 +38,8 @@ class Part(ABC):
     # Whether the pixel cache has the image of that version, which then need not be fetched.
     is_cached: Callable[[Version], bool] | None = None
 
-    def __init__(self, length: int, files: FileSet | None) -> None:
-        self._length, self.files = length, files
+    def __init__(self, length: int, files: FileSet | None, audit: Audit) -> None:
+        self._length, self.files, self.audit = length, files, audit
         self.token = uuid.uuid4().hex  # the same in a worker's copy
 
     def __len__(self) -> int:
@@ -115,11 +116,11 @@ class Members(Part):
         name: Callable[[int], str],
         zipped: Zipped | None = None,
     ) -> None:
-        super().__init__(int(bounds[-1]), files)
+        super().__init__(int(bounds[-1]), files, files.audit)
         self._bounds, self._starts, self._lengths, self._name = bounds, starts, lengths, name
         self._zipped = zipped
         self.is_plain = zipped is None  # whether a span is the sample's bytes as they are
-        self.is_direct = self.is_plain and files.is_local and files.disk_cache is None
+        self.is_direct = self.is_plain and files.is_direct
 
     def name(self, index: int) -> str:
         return self._name(index)
@@ -136,6 +137,7 @@ class Members(Part):
     def versions(self, indices: list[int]) -> list[Version | None]:
         files = list(map(self._file_of, indices))
         if not self.is_direct:
+            self.files.check(set(files))
             return list(map(self._indexed_version, files, indices))
         wholes = {file: self.files.local_version(file) for file in set(files)}
         # An absent member has no place of its own: its start may be another's.

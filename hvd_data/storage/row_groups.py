@@ -99,7 +99,7 @@ class GroupedColumn(Members):
 
     def _rows(self, values: Any, group: int, indices: list[int]) -> list[Any]:
         first = int(self._group_bounds[group])
-        rows = [values[index - first].as_py() for index in indices]
+        rows = list(parquet.values_at(values, (index - first for index in indices)))
         if self._kind in ("image", "binary"):
             return [self._absent(i) if r is None else r for i, r in zip(indices, rows, strict=True)]
         return rows

@@ -56,15 +56,18 @@ class PartSource:
 
     def open(self, index: int) -> BinaryIO:
         part = self.part
+        part.audit.check()
         if part.is_direct and part.files is None and held(part.token, index) is NOT_HELD:
             return open_file(part.name(index))
         return io.BytesIO(part.value(index))
 
     def version(self, index: int) -> Version | None:
+        self.part.audit.check()
         value = held(self.part.token, index)
         return value.version if isinstance(value, Versioned) else self.part.versions([index])[0]
 
     def fetch(self, indices: Integers) -> InFiles | InMemory:
+        self.part.audit.check()
         if self.part.is_direct and not holds(self.part.token):
             return self.part.in_files(indices)
         values = [held(self.part.token, index) for index in indices.tolist()]

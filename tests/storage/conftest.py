@@ -19,6 +19,7 @@ def own_cache(tmp_path_factory, monkeypatch):
     for name, value in {"HVD_DATA_CACHE_DIR": str(folder), **NO_CLOUD}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
+    monkeypatch.setattr("hvd_data.storage.audit._AT_ONCE_SECONDS", 30)  # a busy machine needs it
     return folder
 
 

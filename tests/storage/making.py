@@ -17,8 +17,8 @@ def run(folder, program, *arguments):
     subprocess.run([program, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
 
 
-def write_tar(path, members, **options):
-    with tarfile.open(path, "w", **options) as archive:
+def write_tar(path, members, mode="w", **options):
+    with tarfile.open(path, mode, **options) as archive:
         for name, data in members:
             header = tarfile.TarInfo(name)
             header.size = len(data)

@@ -4,18 +4,22 @@ import os
 import random
 import struct
 import tarfile
+import tracemalloc
 import zipfile
+import zlib
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hvd_data import ImageFolder
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import PLAIN, kind_of
 from hvd_data.storage.formats.tar import read_tar
 from hvd_data.storage.formats.zip import read_zip, unzipped
 from hvd_data.storage.stores.access import OpenFile, Stores
-from tests.storage.making import run, write_tar
+from tests.datasets.making import write_images
+from tests.storage.making import picture, run, write_tar
 
 FILES = {
     "a/empty": b"",
@@ -86,19 +90,75 @@ def test_zip(tree, option, is_near):
     assert contents(tree.parent / "t.zip", is_near)[0] == FILES
 
 
-def test_names_from_windows(tmp_path):
-    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
-        entry = zipfile.ZipInfo("cafX\\a.jpg")
-        entry.create_system = 0
-        archive.writestr(entry, b"1")
-    (tmp_path / "t.zip").write_bytes((tmp_path / "t.zip").read_bytes().replace(b"cafX", b"caf\x82"))
-    assert contents(tmp_path / "t.zip")[0] == {"café/a.jpg": b"1"}
+@pytest.mark.parametrize("blocks", [1, 20, 126, 128, 2048])
+def test_a_tar_of_any_record_size(tree, blocks):
+    run(tree, "tar", "-b", blocks, "-cf", "../t.tar", ".")
+    assert contents(tree.parent / "t.tar")[0] == FILES
+
+
+def from_windows(path, names, encoding, with_unicode=False):
+    class Legacy(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):
+            return self.filename.encode(encoding), self.flag_bits
+
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            entry = Legacy(name)
+            entry.create_system = 0
+            field = struct.pack("<BI", 1, zlib.crc32(name.encode(encoding))) + name.encode()
+            entry.extra = (struct.pack("<HH", 0x7075, len(field)) + field) * with_unicode
+            archive.writestr(entry, picture(0))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [("cp932", ["いす", "ソファ", "ソース"]), ("cp850", ["café"]), ("cp866", ["кот"])],
+)
+def test_a_code_page_is_named_or_asked_for(tmp_path, encoding, classes):
+    names = [f"{name}\\1.png" for name in classes]
+    path = from_windows(tmp_path / "t.zip", names, encoding)
+    assert ImageFolder(path, storage_options={"encoding": encoding}).classes == classes
+    with pytest.raises(StorageError, match=r"code page.*storage_options=\{'encoding'"):
+        ImageFolder(path)
+    assert ImageFolder(from_windows(path, names, encoding, True)).classes == classes
+    assert ImageFolder(from_windows(path, names, "utf-8")).classes == classes
+
+
+def test_a_files_own_name_needs_no_code_page(tmp_path):
+    path = from_windows(tmp_path / "t.zip", ["a\\café.png"], "cp437")
+    assert list(contents(path)[0]) == ["a/café.png"]
+
+
+def test_opening_a_zip_takes_little_memory(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("a/bare", picture(0))
+        archive.writestr("a/volume", bytes(30 << 20))
+    with zipfile.ZipFile(tmp_path / "deep.zip", "w") as archive:
+        archive.writestr("a/" * 30_000 + "0.png", b"")
+    tracemalloc.start()
+    try:
+        assert len(ImageFolder(tmp_path / "t.zip")) == 1
+        with pytest.raises(StorageError, match="more than 64 folders deep"):
+            ImageFolder(tmp_path / "deep.zip")
+        assert tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_link_out_of_an_archive_is_refused_where_it_may_be_a_sample(tmp_path):
+    write_images(tmp_path / "data", ["train/a/0.png", "train2/a/0.png"])
+    for name in ("train/notes.txt", "train/.venv", "train2/b"):
+        (tmp_path / "data" / name).symlink_to("/nowhere")
+    run(tmp_path / "data", "tar", "-cf", "../t.tar", ".")
+    assert len(ImageFolder(tmp_path / "t.tar/train")) == 1
+    with pytest.raises(StorageError, match=r"'train2/b' .* link .*--dereference"):
+        ImageFolder(tmp_path / "t.tar/train2")
 
 
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (("tar", "-czf"), "compressed with gzip.*`gzip -d`"),
         (("zip", "-r", "-P", "password"), "is encrypted. Unpack"),
         (("zip", "-r", "-Z", "bzip2"), "method 12.*zip -0"),
     ],
@@ -118,6 +178,7 @@ def test_a_tar_that_is_cut_holed_or_joined_is_refused(tmp_path):
         (whole[:1540] + b"?" + whole[1541:], "header at byte 1,536 has a wrong checksum"),
         (whole[:1536] + bytes(1024) + whole[2560:], "goes on after an end marker"),
         (whole * 2, "tar --concatenate"),
+        (whole[:700].ljust(30720, b"\0"), "begin with zeros"),
     ]:
         (tmp_path / "t.tar").write_bytes(data)
         with pytest.raises(StorageError, match=rf"t\.tar .*{message}"):

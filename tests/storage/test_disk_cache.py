@@ -1,14 +1,22 @@
+import contextlib
 import errno
+import fcntl
 import gc
 import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
+import threading
+import time
 
 import pytest
 
+from hvd_data import Advice, ImageShards
 from hvd_data.storage.cache.disk import DiskCache, disk_budget
+from hvd_data.storage.cache.locks import own_turn
+from tests.storage.making import picture, write_tar
 
 FORK = multiprocessing.get_context("fork")
 A, B, C = "a" * 32, "b" * 32, "c" * 32
@@ -139,3 +147,51 @@ def test_a_full_disk_warns_once_and_loses_nothing(own_cache, monkeypatch, how):
     cache = DiskCache(3 * ROOM, A)
     fill(cache, range(5))
     assert kept(cache, range(5)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("lost", ["", f"bytes-v1/{A}"])
+def test_a_deleted_folder_fills_again(own_cache, lost):
+    cache = DiskCache(3 * ROOM, A)
+    fill(cache, range(2))
+    shutil.rmtree(own_cache / lost)
+    fill(cache, range(9))
+    assert kept(cache, range(9)) == [0, 1, 2]
+
+
+def test_a_suspended_neighbour_costs_only_speed(own_cache, tmp_path, monkeypatch):
+    shard = write_tar(tmp_path / "t.tar", [("0.png", picture(0))])
+    expected = list(ImageShards(shard, disk_cache="1MB"))
+    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "0.2")
+    with contextlib.ExitStack() as stack:
+        for path in (own_cache / "bytes-v1/ledger", *own_cache.glob("indexes/*.lock")):
+            fcntl.flock(stack.enter_context(open(path)), fcntl.LOCK_EX)
+        with pytest.warns(Advice, match="another process keeps it locked"):
+            assert list(ImageShards(shard, disk_cache="1MB")) == expected
+
+
+def test_a_living_holder_is_waited_for_past_the_timeout(tmp_path, monkeypatch):
+    def second():
+        with own_turn(tmp_path / "index"):
+            order.append("second")
+
+    monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "0.2")
+    order, thread = [], threading.Thread(target=second)
+    with own_turn(tmp_path / "index"):
+        thread.start()
+        time.sleep(2.3)
+        order.append("first")
+    thread.join()
+    assert order == ["first", "second"]
+
+
+def test_many_caches_raise_the_limit_of_open_files_or_name_it():
+    def job():
+        used = max(map(int, os.listdir("/proc/self/fd")))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (used + 20, 2 * used + 400))
+        caches = [DiskCache(ROOM, f"{number:032}") for number in range(100)]
+        with pytest.raises(OSError, match="ulimit -n"):
+            caches += (DiskCache(ROOM, A) for _ in range(10**4))
+
+    child = in_child(job)
+    child.join(30)
+    assert child.exitcode == 0

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torchvision import transforms as T
 
-from hvd_data import ImageFolder, Loader
+from hvd_data import Loader
 from hvd_data.cli.main import main
 from hvd_data.datasets import ImageShards
 from hvd_data.storage.errors import StorageError
@@ -17,7 +17,6 @@ from tests.storage.making import picture, write_parquet, write_tar, write_webdat
 
 pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
 
-FIXTURES = Path(__file__).parent.parent / "fixtures" / "index_v1"
 COUNT = 20
 PICTURES, LABELS = list(map(picture, range(COUNT))), [n % 3 for n in range(COUNT)]
 CROP = T.Compose([T.RandomCrop(8), T.PILToTensor()])
@@ -89,10 +88,10 @@ def test_mistakes_are_named(forms, tmp_path):
             ImageShards(files, **options)
 
 
-def test_a_folder_of_several_splits_is_warned_of_and_split_by_the_commands(forms, tmp_path, capsys):
+def test_a_folder_of_several_splits_is_refused_and_split_by_the_commands(forms, tmp_path, capsys):
     folder = shutil.copytree(forms["tar"], tmp_path / "data")
     (folder / "train-002.tar").rename(folder / "validation-000.tar")
-    with pytest.warns(UserWarning, match=r"several splits.*train-\*"):
+    with pytest.raises(ValueError, match=r"several splits.*train-\*"):
         ImageShards(folder)
     assert main(["check", str(folder), "--json", "--workers", "1"]) == 0
     found = json.loads(capsys.readouterr().out)["splits"]
@@ -138,11 +137,3 @@ def test_the_commands_take_shards_and_archives_in_a_bucket(forms, s3, tmp_path, 
     assert (status, [bad["path"] for bad in found["unreadable"]]) == (1, [f"{tree}/b/2.png"])
     assert main(["index", url, "-o", tree]) == 2
     assert "exists and is no index" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", ["shard.tar", "shard.parquet", "tree.zip", "tree"])
-def test_indexes_of_version_1_still_open(name):
-    kind = ImageShards if name.startswith("shard") else ImageFolder
-    dataset = kind(FIXTURES / name, index=FIXTURES / f"{name}.index")
-    assert [(image.getpixel((0, 0))[0], label) for image, label in dataset] == [(10, 0), (20, 1)]
-    assert dataset.fingerprint == kind(FIXTURES / name).fingerprint

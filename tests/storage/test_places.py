@@ -183,7 +183,7 @@ def test_a_member_that_claims_too_much_is_refused_unread(data, tmp_path):
         (lambda root: write_images(root, ["a/x/new.png"]), "new.png is new"),
         (lambda root: write_images(root, ["new/1.png"]), "new is new"),
         (lambda root: (root / "z/5.png").unlink(), "5.png is gone"),
-        (lambda root: shutil.rmtree(root / "z"), "z is gone"),
+        (lambda root: shutil.rmtree(root / "z"), "z/5.png is gone"),
     ],
 )
 def test_a_folders_stale_index_is_named(data, change, sign):

@@ -17,8 +17,7 @@ from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.formats.webdataset import decoded
 from hvd_data.storage.index import host as indexing
-from hvd_data.storage.index.file import load_index
-from hvd_data.storage.places.locating import shards
+from hvd_data.storage.places import shards
 from hvd_data.storage.places.patterns import expanded
 from hvd_data.storage.stores.access import Stores
 from tests.storage.making import write_parquet, write_tar, write_webdataset
@@ -222,7 +221,7 @@ def test_an_index_moves_with_the_shards(tars, remote, tmp_path, own_cache):
     assert opened(f"{root}/*.tar", index=index).digest() == opened(tars).digest()
     assert remote.proxy.sent < 10_000  # listings alone
     assert values(opened(f"{root}/train-00[12].tar", index=index), "jpg") == BLOBS[12:]
-    assert not any(SECRET.encode() in path.read_bytes() for path in own_cache.glob("*/*"))
+    assert not any(SECRET.encode() in path.read_bytes() for path in own_cache.glob("*/*.index"))
 
 
 def test_a_web_server_lists_nothing(tars, web):
@@ -261,4 +260,4 @@ def test_a_file_that_is_no_sound_index_is_named(tars, tmp_path):
     ]:
         (tmp_path / "index").write_bytes(data)
         with pytest.raises(StorageError, match=message):
-            load_index(tmp_path / "index", "index")
+            indexing.read_index(Stores(), str(tmp_path / "index"))

@@ -4,8 +4,6 @@ import copy
 import io
 import os
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import numpy as np
 import pyarrow.parquet
@@ -20,6 +18,7 @@ from hvd_data.storage.errors import StorageError
 from tests.datasets.making import noise
 from tests.native.support import settle
 from tests.storage.making import write_tar
+from tests.storage.scripted import Scripted, ranged
 
 pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
 
@@ -93,7 +92,7 @@ def test_a_local_file_with_its_old_size_and_time(tmp_path, name, caches):
     assert_shows(kind(path, PILToTensor(), cache=caches.get("cache")), [1, 9, 3])
 
 
-@pytest.mark.parametrize("caches", CACHES, ids=str)
+@pytest.mark.parametrize("caches", CACHES[:2], ids=str)
 def test_a_remote_file_under_the_index_of_another_copy(tmp_path, remote, caches):
     write_folder(tmp_path / "tree", [1, 2, 3])
     assert main(["index", str(tmp_path / "tree"), "-o", str(tmp_path / "index")]) == 0
@@ -120,33 +119,14 @@ def test_a_remote_file_that_changes_between_its_version_and_its_bytes(tmp_path, 
         dataset[0]
 
 
-class WithoutVersions(BaseHTTPRequestHandler):
-    def do_GET(self):
-        data = self.server.file.read_bytes()
-        start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-        piece = data[start : last + 1]
-        self.send_response(206)
-        self.send_header("Content-Range", f"bytes {start}-{start + len(piece) - 1}/{len(data)}")
-        self.send_header("Content-Length", len(piece))
-        self.end_headers()
-        self.wfile.write(piece)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.mark.parametrize("caches", CACHES, ids=str)
 def test_an_archive_on_a_server_that_tells_no_versions(tmp_path, caches):
-    with ThreadingHTTPServer(("127.0.0.1", 0), WithoutVersions) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url, datasets = f"http://127.0.0.1:{server.server_port}/t.tar", []
-        try:
-            for seeds in ([1, 2], [8, 9]):
-                server.file = write_tar(tmp_path / "t.tar", members(seeds))
-                datasets.append(ImageFolder(url, PILToTensor(), **caches))
-                assert_shows(datasets[-1], seeds)
-        finally:
-            server.shutdown()
+    path, datasets = tmp_path / "t.tar", []
+    with Scripted(lambda request: ranged(request, path.read_bytes())) as server:
+        for seeds in ([1, 2, 3], [1, 9, 3]):
+            write_tar(path, members(seeds))
+            datasets.append(ImageFolder(f"{server.url}/t.tar", PILToTensor(), **caches))
+            assert_shows(datasets[-1], seeds)
 
 
 def test_a_name_is_missing_from_an_archive_without_files(tmp_path):

@@ -15,13 +15,16 @@ from hvd_data.datasets.options import Options, checked_options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shards.fields import (
+    Known,
     Numbers,
+    known_field,
     Stored,
     field_columns,
+    has_field,
     image_columns,
     open_field,
-    warn_of_mixed_splits,
 )
+from hvd_data.datasets.shards.sets import check_set
 from hvd_data.datasets.sources import LatePart
 from hvd_data.storage.addresses import Address
 from hvd_data.storage.errors import StorageError
@@ -62,9 +65,14 @@ class ImageShards(ImageDataset):
         table = _open(files, reading)
         if not len(table):
             raise ValueError(f"{table.name} holds no samples; check the shards")
-        warn_of_mixed_splits(table)
         self._shards = table.files.addresses
-        self._image_columns, names = image_columns(table, image), field_columns(table, fields)
+        self._image_columns = image_columns(table, image)
+        if self._image_columns[0] in table.has_only_paths:
+            raise ValueError(
+                f"{table.files.name(0)} has the images' paths, and not their bytes. Read those "
+                "with ImageList, or embed the images as `push_to_hub` does"
+            )
+        names = field_columns(table, fields, self._image_columns)
         self._fields = [open_field(table, name) for name in names]
         if target_transform is not None and not names:
             raise ValueError(
@@ -91,7 +99,7 @@ class ImageShards(ImageDataset):
             "image": stored(self.files.source, self._image_columns),
             "fields": [
                 {"values": field.values}
-                if isinstance(field, Numbers)
+                if isinstance(field, Known)
                 else {**stored(field.source, field.columns), "suffix": field.suffix}
                 for field in self._fields
             ],
@@ -100,7 +108,8 @@ class ImageShards(ImageDataset):
     def _take_plain_state(self, state: Plain) -> None:
         options = Options(**state["options"])
         self._shards, self._image_columns = state["shards"], state["image"]["columns"]
-        later = _UnopenedShards(self._shards, options, state["digest"])
+        known = [field["values"] for field in state["fields"] if "values" in field]
+        later = _UnopenedShards(self._shards, options, state["digest"], known)
 
         def source(stored: Plain) -> LatePart:
             opens = partial(later.part, stored["columns"])
@@ -108,7 +117,7 @@ class ImageShards(ImageDataset):
 
         self.files = EncodedImages(source(state["image"]), state["name"], options)
         self._fields = [
-            Numbers(field["values"])
+            known_field(field["values"])
             if "values" in field
             else Stored(source(field), field["columns"], field["suffix"])
             for field in state["fields"]
@@ -145,6 +154,7 @@ class _UnopenedShards:
     addresses: list[str]
     options: Options
     digest: str
+    known: list[NDArray[Any]]  # the fields whose values were pickled
 
     def part(self, columns: list[str]) -> Part:
         return self._table.part(*columns)
@@ -152,7 +162,7 @@ class _UnopenedShards:
     @cached_property
     def _table(self) -> ShardTable:
         table = _open(self.addresses, self.options)
-        if table.digest() != self.digest:
+        if table.digest() != self.digest or not all(has_field(table, v) for v in self.known):
             raise StorageError(
                 f"{table.name} has other samples than when this dataset was pickled. Put the old "
                 "shards back, or build the dataset again"
@@ -162,4 +172,4 @@ class _UnopenedShards:
 
 def _open(files: Address | Iterable[Address], options: Options) -> ShardTable:
     store = options.storage_options
-    return open_shards(files, IMAGES.by_name, store, options.index, options.disk_cache)
+    return open_shards(files, IMAGES.by_name, store, options.index, options.disk_cache, check_set)

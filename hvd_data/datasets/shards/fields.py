@@ -1,11 +1,13 @@
 """Choosing a shard's image and fields."""
 
 import os
-import warnings
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,23 +15,26 @@ from numpy.typing import NDArray
 from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.messages import some
 from hvd_data.datasets.scanning import IMAGES
-from hvd_data.datasets.split_names import role_of
+from hvd_data.storage.addresses import path_of
 from hvd_data.storage.formats.webdataset import decoded
 from hvd_data.storage.places.shards import ShardTable
 from hvd_data.storage.source import PartSource
 
 _CLASS_NAMES = ("cls", "label", "labels")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """A field that the index holds."""
+class Known:
+    """A field that the index holds, or the names of the shards' folders."""
 
     values: NDArray[Any]
 
     def value(self, index: int) -> Any:
         return self.values.item(index)
 
+
+class Numbers(Known):
     @cached_property
     def listed(self) -> IntegerView:
         return IntegerView(self.values.astype(np.int64))
@@ -54,6 +59,10 @@ class Stored:
             raise OSError(f"cannot read {self.source.name(index)}: {error}") from error
 
 
+def known_field(values: NDArray[Any]) -> Known:
+    return Numbers(values) if values.dtype.kind in "iu" else Known(values)
+
+
 def image_columns(table: ShardTable, image: str | None) -> list[str]:
     """Several only where they are alternatives, such as jpg in one sample and png in the next."""
     if image is not None:
@@ -74,17 +83,30 @@ def image_columns(table: ShardTable, image: str | None) -> list[str]:
             "name theirs with image="
         )
     if len(found) > 1 and (table.is_parquet or _come_together(table, found)):
-        raise ValueError(f"{table.name} has the images {some(found)}; choose one with image=")
+        dots = any("." in name for name in found) and not table.is_parquet
+        cure = ", or take the dots out of the samples' keys, which end at the first" * dots
+        raise ValueError(f"{table.name} has the images {some(found)}; choose one with image={cure}")
     return found
 
 
-def field_columns(table: ShardTable, fields: str | Iterable[str] | None) -> list[str]:
+def field_columns(
+    table: ShardTable, fields: str | Iterable[str] | None, images: list[str]
+) -> list[str]:
     if fields is None:
-        return [name for name in _CLASS_NAMES if name in table.columns][:1]
-    return [_known(table, "fields", n) for n in ([fields] if isinstance(fields, str) else fields)]
+        _check_dots(table, images)
+        own = [name for name in _CLASS_NAMES if name in table.columns]
+        return (own or [name for name in _CLASS_NAMES if _partition(table, name)])[:1]
+    return [
+        name
+        if name not in table.columns and _partition(table, str(name))
+        else _known(table, "fields", name)
+        for name in ([fields] if isinstance(fields, str) else fields)
+    ]
 
 
-def open_field(table: ShardTable, name: str) -> Numbers | Stored:
+def open_field(table: ShardTable, name: str) -> Known | Stored:
+    if name not in table.columns and (texts := _partition(table, name)):
+        return _partition_field(table, name, texts)
     if table.columns[name] == "number":
         values, gap = table.numbers(name)
         if gap is None:
@@ -97,14 +119,49 @@ def open_field(table: ShardTable, name: str) -> Numbers | Stored:
     return Stored(PartSource(table.part(name), table), [name], None if table.is_parquet else name)
 
 
-def warn_of_mixed_splits(table: ShardTable) -> None:
-    """A folder from Hugging Face has train-* beside test-*."""
-    for entry, names in table.swept.items():
-        if len(roles := {role_of(name) for name in names} - {None}) > 1:
-            warnings.warn(
-                f"{entry} has shards of several splits ({some(sorted(map(str, roles)))}), which "
-                "are read as one dataset; choose some with a glob such as train-*",
-                stacklevel=3,
+def has_field(table: ShardTable, values: NDArray[Any]) -> bool:
+    """Whether some column or partition has these values. A Parquet file's digest omits them."""
+    keys = re.findall(r"/([^/=]+)=[^/]*(?=/)", path_of(table.files.addresses[0]))
+    for name in (*_of_kind(table, "number"), *keys):
+        with suppress(ValueError):
+            field = open_field(table, name)
+            if isinstance(field, Known) and np.array_equal(field.values, values):
+                return True
+    return False
+
+
+def _partition(table: ShardTable, name: str) -> list[str] | None:
+    """Each shard's value, where all lie in folders such as `label=3`."""
+    folder = re.compile(f"/{re.escape(name)}=([^/]*)(?=/)")
+    found = [folder.findall(path_of(address)) for address in table.files.addresses]
+    if any(found) and not all(found):
+        lacking = table.files.name(found.index([]))
+        raise ValueError(
+            f"{table.name} is partitioned by {name!r}, and {lacking} lies in no folder {name}=...; "
+            "move it into one, or leave it out"
+        )
+    return [unquote(values[-1]) for values in found] if any(found) else None
+
+
+def _partition_field(table: ShardTable, name: str, texts: list[str]) -> Known:
+    if _NO_VALUE in texts:
+        raise ValueError(
+            f"{table.files.name(texts.index(_NO_VALUE))} has the rows without a {name!r}; leave it "
+            "out, or leave the field out with fields=[]"
+        )
+    are_whole = all(re.fullmatch(r"-?\d{1,18}", text) for text in texts)
+    values = np.array(list(map(int, texts)), np.int64) if are_whole else np.array(texts, object)
+    return known_field(np.repeat(values, np.diff(table.bounds)))
+
+
+def _check_dots(table: ShardTable, images: list[str]) -> None:
+    """`a.rf.1.jpg` and `a.rf.1.cls` are the members `rf.1.jpg` and `rf.1.cls` of the sample `a`."""
+    for stem in {name.rpartition(".")[0] for name in images} - {""}:
+        if f"{stem}.cls" in table.columns:
+            raise ValueError(
+                f"{table.name} has classes in members such as {stem + '.cls'!r}, since a sample's "
+                "key ends at the first dot of its name. Take the other dots out of the names, or "
+                "say which member you mean with fields="
             )
 
 

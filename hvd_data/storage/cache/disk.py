@@ -4,6 +4,7 @@ Each span is a file with a checksum, in a folder for its dataset. Nothing of a d
 evicted: an epoch reads everything once, so eviction would leave no hits at all.
 """
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -12,16 +13,17 @@ import shutil
 import struct
 import threading
 import time
-import warnings
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from hvd_data.advice import advise
+from hvd_data.storage.cache.descriptors import make_room_for_descriptors
 from hvd_data.storage.cache.locks import closing_lock, lock, open_lock
-from hvd_data.storage.settings import cache_folder, parse_size
+from hvd_data.storage.settings import cache_folder, parse_size, patience
 
 _FOLDER, _MAGIC = "bytes-v1", b"HVDSPAN1"
 _HEADER = struct.Struct("<8sI")  # and the CRC-32 of the entry's name and bytes
@@ -31,6 +33,7 @@ _FAN = re.compile(r"[0-9a-f]{2}")
 _DISK_BLOCK = 4096
 _RECOUNT_SECONDS = 24 * 3600  # cleaners of scratch disks delete files behind our back
 _REST_SECONDS = 30.0
+_LONGEST_WAIT = 2.0  # for a process that may be suspended
 
 
 def disk_budget(budget: str | int | None) -> int | None:
@@ -57,6 +60,8 @@ class DiskCache:
         self._folder = self._root / scope
         self._resting_until = 0.0
         self._complaint = threading.Lock()
+        self._leave: Callable[[], object] | None = None  # set while it is marked as in use
+        make_room_for_descriptors()
         try:
             self._join()
         except OSError as error:
@@ -83,35 +88,47 @@ class DiskCache:
         """Does nothing if there is no room."""
         if time.monotonic() < self._resting_until:
             return
-        name = _name(key)
-        draft, fan = f"{self._folder}/drafts/{name}.part", f"{self._folder}/{name[:2]}"
         try:
-            if not self._reserve(draft, f"{fan}/{name}", _HEADER.size + len(data)):
-                return
+            if self._leave is None:
+                self._join()
             try:
-                with open(draft, "r+b") as file:
-                    file.writelines([_header(name, data), data])
-                with suppress(FileExistsError):
-                    os.mkdir(fan)
-                os.rename(draft, f"{fan}/{name}")
-            except OSError:
-                with self._ledger() as ledger:
-                    ledger[0] -= _remove(draft)
-                raise
+                self._write(_name(key), data)
+            except FileNotFoundError:  # the folder was deleted
+                self._join(is_recounted=True)
+                self._write(_name(key), data)
         except OSError as error:
             self._give_up(error)
 
-    def _join(self) -> None:
+    def _write(self, name: str, data: bytes) -> None:
+        draft, fan = f"{self._folder}/drafts/{name}.part", f"{self._folder}/{name[:2]}"
+        if not self._reserve(draft, f"{fan}/{name}", _HEADER.size + len(data)):
+            return
+        try:
+            with open(draft, "r+b") as file:
+                file.writelines([_header(name, data), data])
+            with suppress(FileExistsError):
+                os.mkdir(fan)
+            os.rename(draft, f"{fan}/{name}")
+        except OSError:
+            with self._ledger() as ledger:
+                ledger[0] -= _remove(draft)
+            raise
+
+    def _join(self, is_recounted: bool = False) -> None:
         """A shared lock marks the dataset as in use for as long as this object lives."""
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._ledger() as ledger:
+            if is_recounted and not (self._folder / "drafts").exists():
+                ledger[:] = self._count()
             (self._folder / "drafts").mkdir(parents=True, exist_ok=True)
             descriptor = open_lock(self._folder / "in-use")
-            weakref.finalize(self, os.close, descriptor)
-            if lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):  # then their writers are dead
+            if lock(descriptor, fcntl.LOCK_EX):  # then their writers are dead
                 ledger[0] -= sum(map(_remove, _matching(self._folder / "drafts", _DRAFT)))
             lock(descriptor, fcntl.LOCK_SH)
             os.utime(descriptor)
+            if self._leave is not None:
+                self._leave()
+            self._leave = weakref.finalize(self, os.close, descriptor)
 
     def _reserve(self, draft: str, path: str, size: int) -> bool:
         """The draft gets its whole size at once, which tells what to give back after a crash."""
@@ -142,9 +159,7 @@ class DiskCache:
         marks = [Path(folder, "in-use") for folder in _matching(self._root, _DIGEST)]
         for mark in sorted(filter(Path.is_file, marks), key=lambda mark: mark.stat().st_mtime):
             with closing_lock(open_lock(mark)) as descriptor:
-                if mark.parent == self._folder or not lock(
-                    descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB
-                ):
+                if mark.parent == self._folder or not lock(descriptor, fcntl.LOCK_EX):
                     continue
                 for path in _entries(mark.parent):
                     ledger[0] -= _remove(path) if _is_ours(path) else 0
@@ -162,7 +177,8 @@ class DiskCache:
     def _ledger(self) -> Iterator[list[int]]:
         """It is marked as unknown while it is open, so a crash there brings a new count."""
         with closing_lock(open_lock(self._root / "ledger")) as descriptor:
-            lock(descriptor, fcntl.LOCK_EX)
+            if not lock(descriptor, fcntl.LOCK_EX, min(_LONGEST_WAIT, patience())):
+                raise TimeoutError(errno.ETIMEDOUT, "another process keeps it locked")
             stored = os.pread(descriptor, _LEDGER.size, 0)
             ledger = list(_LEDGER.unpack(stored)) if len(stored) == _LEDGER.size else [-1, 0]
             os.pwrite(descriptor, _LEDGER.pack(-1, 0), 0)
@@ -184,10 +200,9 @@ class DiskCache:
     def _give_up(self, error: OSError) -> None:
         self._resting_until = time.monotonic() + _REST_SECONDS
         if self._complaint.acquire(blocking=False):  # never released, so it is said once
-            warnings.warn(
+            advise(
                 f"disk_cache cannot write to {self._root}: {error.strerror}. What is missing is "
-                "fetched each time; free some room, or set HVD_DATA_CACHE_DIR to another disk",
-                stacklevel=2,
+                "fetched each time; free some room, or set HVD_DATA_CACHE_DIR to another disk"
             )
 
 

@@ -145,8 +145,8 @@ class Planner:
 
     def _in_runs(self, table: Indices, parts: list[Part]) -> tuple[Indices, Indices]:
         """The table in the order of its runs, and the column at which each begins."""
-        sets = [part.files for part in parts]
-        set_of = np.array([-1 if files is None else sets.index(files) for files in sets])
+        sets = {part.files: number for number, part in enumerate(parts)}
+        set_of = np.array([-1 if part.files is None else sets[part.files] for part in parts])
         keys = np.stack([self._turns(table, parts), set_of[table[_PART]], table[_FILE]])
         order = np.lexsort((table[_PART], table[_START], *keys))
         table, keys = table[:, order], keys[:, order]

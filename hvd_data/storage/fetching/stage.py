@@ -1,12 +1,12 @@
 """From a stream of batches to the same stream with their bytes."""
 
 import os
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Generic, TypeVar
 
+from hvd_data.advice import advise
 from hvd_data.order.plan import ceil_div
 from hvd_data.runtime.deadline import Deadline
 from hvd_data.runtime.launcher import is_first_rank
@@ -70,12 +70,11 @@ class Stage(Generic[T]):
         self._pool.submit(self._planner.due_before(self._planned))
         if self._planner.excess and not self._has_warned and is_first_rank():
             self._has_warned = True
-            warnings.warn(
+            advise(
                 "Compressed row groups are being read several times in an epoch, since a rank may "
                 f"hold only {self._budget / 1e9:.2g}GB of them. Set HVD_DATA_FETCH_MEMORY to "
                 f"{1.25 * self._planner.excess / AHEAD_SHARE / 1e9:.2g}GB, or write the images' "
-                "column uncompressed, as `datasets` now does.",
-                stacklevel=2,
+                "column uncompressed, as `datasets` does."
             )
 
     def _look_until(self, stop: int) -> None:

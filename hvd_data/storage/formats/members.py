@@ -11,13 +11,7 @@ from hvd_data.storage.stores.access import OpenFile
 PLAIN, ZIP_STORED, ZIP_DEFLATED = range(3)
 ABSENT, IN_GROUP = -1, -2  # in place of a length: no bytes, or only within a Parquet row group
 
-_COMPRESSORS = {
-    b"\x1f\x8b": "gzip",
-    b"BZh9": "bzip2",
-    b"\xfd7zXZ": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x04\x22\x4d\x18": "lz4",
-}
+_COMPRESSORS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}  # which Python lacks
 _IDLE_PARTS = re.compile(rb"(?:^|(?<=/))(?:\.(?:/|$)|/)")
 
 
@@ -54,9 +48,8 @@ def kind_of(file: OpenFile) -> str | None:
     for signature, program in _COMPRESSORS.items():
         if start.startswith(signature):
             raise StorageError(
-                f"{file.name} is compressed with {program}, so no sample can be read without all "
-                f"those before it. Decompress it to a plain tar (`{program} -d`); images take "
-                "hardly more room"
+                f"{file.name} is compressed with {program}, which cannot be unpacked here. "
+                f"Decompress it to a plain tar (`{program} -d`); images take hardly more room"
             )
     suffix = file.name.lower().rpartition(".")[2]
     return suffix if suffix in ("tar", "zip", "parquet") else None  # its reader says what is wrong

@@ -15,6 +15,8 @@ from hvd_data.storage.stores.access import OpenFile
 
 _BLOCK = 512
 _LARGEST_HEADER = 1 << 20
+_USUAL_RECORD, _LARGEST_RECORD = 20 * _BLOCK, 16 << 20
+_OTHER_RECORDS = (*(_BLOCK * n for n in (100, 126, 200, 1000)), *(1 << n for n in range(14, 25)))
 _REPORT_EVERY = 4 << 20
 _MOST_LINKS_IN_A_ROW = 8
 _END = bytes(_BLOCK)
@@ -79,12 +81,20 @@ def read_tar(
             reported = position
     advance(stop - reported)
     rest = stop - position
-    if rest > _LARGEST_HEADER * 16 or file.at(position, rest).strip(b"\0"):
+    if file.at(position, min(rest, _LARGEST_RECORD)).strip(b"\0"):
         raise StorageError(
             f"{name} goes on after an end marker at byte {position:,}: a part is missing, or tars "
             "were joined with `cat`. Copy it again, or join them with `tar --concatenate`"
         )
+    if not _is_padding(rest, within.length if within else file.size):
+        raise _cut(name, f"its last {rest:,} bytes begin with zeros, as after a stopped download")
     return _with_links_followed(found, links) if links else found
+
+
+def _is_padding(zeros: int, size: int) -> bool:
+    """Writers end with two blocks of zeros, and then fill a record: 10 KiB, or `tar -b`'s."""
+    spare = zeros - 2 * _BLOCK
+    return spare < _USUAL_RECORD or any(spare < r and size % r == 0 for r in _OTHER_RECORDS)
 
 
 def _checked_size(header: bytes, given: bytes | None) -> int:

@@ -1,103 +1,175 @@
-"""Whether the index of a folder still describes it, from far fewer requests than a listing."""
+"""Whether the index of a folder still describes it."""
 
 import os
-from collections.abc import Sequence
-from typing import TypeVar
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 
 from hvd_data.storage.addresses import is_web, joined, scheme_of, shown
-from hvd_data.storage.errors import StaleIndex
+from hvd_data.storage.audit import Step
+from hvd_data.storage.errors import AccessDenied, StaleIndex
 from hvd_data.storage.index.file import Index
-from hvd_data.storage.index.trees import Sieve, folder_version
-from hvd_data.storage.stores.access import Stores, in_threads
+from hvd_data.storage.index.file_check import origin_of
+from hvd_data.storage.index.trees import HEAD, Sieve, folder_change_time
+from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.stores.access import Stores, check_unchanged
+from hvd_data.storage.stores.contract import Info
 
-T = TypeVar("T")
-
-_MOST_DATED, _MOST_LISTED, _FILES_TRIED = 4096, 16, 8
-_FOLDERS_OF_A_STORE, _LARGEST_IN_A_STORE = 4, 2000
+_FILES_TRIED = 8
 
 
-def check_folder(
-    stores: Stores, root: str, index: Index, top: bytes, sieve: Sieve, index_name: str
-) -> None:
-    """`root` is the index's folder `top`."""
-    prefix = os.fsdecode(top and top + b"/")
-    names, bounds = index.strings("names"), index.bounds("folder.rows")
-    numbers = {
-        path[len(prefix) :]: number
-        for number, path in enumerate(index.strings("folders"))
-        if f"{path}/".startswith(prefix) and all(map(sieve.enters, _parts(path[len(prefix) :])))
-    }
-    sizes = {folder: int(bounds[n + 1] - bounds[n]) for folder, n in numbers.items()}
+class FolderCheck:
+    """The steps of an audit. `root` is the index's folder `top`, and paths start there.
 
-    def stale(path: str, sign: str) -> StaleIndex:
-        where = shown(joined(root, path))
-        return StaleIndex(f"the index {index_name} is stale, or of other files: {where} {sign}")
+    `name` is that of the user's index; without one, the index is a listing that was just made.
+    """
 
-    def has_changed(folder: str) -> bool:
-        try:
-            version = folder_version(joined(root, folder))
-        except FileNotFoundError:
-            return bool(sizes[folder])
-        versions = index.arrays.get("folder.version")
-        return versions is None or version != versions.item(numbers[folder])
-
-    def compare(folder: str) -> None:
-        rows = np.arange(bounds[numbers[folder]], bounds[numbers[folder] + 1])
-        known = _samples(list(map(os.path.basename, names.take(rows))), sieve)
-        subfolders, files = _children(stores, joined(root, folder))
-        inside = (
-            os.path.join(folder, name) for name in subfolders if sieve.enters(os.fsencode(name))
+    def __init__(
+        self, stores: Stores, root: str, index: Index, top: bytes, sieve: Sieve, name: str | None
+    ) -> None:
+        self._stores, self._root, self._index = stores, root, index
+        self._sieve, self._name = sieve, name
+        self._prefix = os.fsdecode(top and top + b"/")
+        self.is_of_this_copy = index.facts["origin"] == origin_of(
+            root[: len(root) - len(self._prefix)]
         )
-        for path in (path for path in inside if path not in numbers):
-            raise stale(path, "is new")
-        for name in sorted(known ^ _samples(files, sieve)):
-            raise stale(os.path.join(folder, name), "is gone" if name in known else "is new")
-        tops = {path.partition("/")[0] for path, size in sizes.items() if path and size}
-        for name in sorted(tops - set(subfolders)) if not folder else ():
-            raise stale(name, "is gone")
+        # Each row's version in this place, once a listing or a request has told it.
+        versions = index.arrays["row.version"]
+        self.seen = np.zeros(len(versions), np.int64) if name else versions.astype(np.int64)
+        self._can_list = not is_web(root)
 
-    def try_file(row: int) -> None:
-        path = names[row][len(prefix) :]
+    def steps(self) -> list[Step]:
+        if not scheme_of(self._root):
+            return [partial(self._compare_local, folder) for folder in self._numbers]
+        if self._can_list:
+            return [partial(self._compare_listed, top, True) for top in self._tops]
+        filled = [rows[-1] for rows in map(self._rows, self._numbers) if rows]
+        step = max(len(filled) // _FILES_TRIED, 1)
+        return [partial(self._try_file, row) for row in filled[::step]]
+
+    def steps_again(self) -> list[Step]:
+        """For a running job, which only the files that it knows can harm."""
+        if not scheme_of(self._root):
+            return []  # a local file's version is looked at with each read
+        if self._can_list:
+            return [partial(self._compare_listed, top, False) for top in self._tops]
+        return [partial(self.confirm, row) for row in np.flatnonzero(self.seen).tolist()]
+
+    def expected(self, row: int) -> Info:
+        indexed = self._index.arrays["row.version"].item(row) if self.is_of_this_copy else 0
+        return Info(self._index.arrays["row.size"].item(row), self.seen.item(row) or indexed)
+
+    def confirm(self, row: int, found: Info | None = None) -> None:
+        """That the file is the one that was indexed, which a cache may then stand in for."""
+        address = joined(self._root, self._names[row][len(self._prefix) :])
         try:
-            size = stores.of(root).stat(joined(root, path)).size
+            found = found or self._stores.of(address).stat(address)
         except FileNotFoundError:
-            raise stale(path, "is gone") from None
-        if size and size != index.arrays["row.size"].item(row):
-            raise stale(path, "has another size")
+            self.seen[row] = 0  # reading it will say so
+            return
+        check_unchanged(address, found, self.expected(row))
+        self.seen[row] = found.version
 
-    if is_web(root):
-        filled = _spread([numbers[folder] for folder in numbers if sizes[folder]], _FILES_TRIED)
-        list(in_threads(try_file, [int(bounds[number + 1]) - 1 for number in filled]))
-    elif scheme_of(root):
-        small = [folder for folder in numbers if sizes[folder] <= _LARGEST_IN_A_STORE]
-        list(in_threads(compare, _spread(small, _FOLDERS_OF_A_STORE)))
-    else:
-        dated = _spread(list(numbers), _MOST_DATED)
-        changed = [
-            f for f, is_so in zip(dated, in_threads(has_changed, dated), strict=True) if is_so
-        ]
-        list(in_threads(compare, _spread(changed, _MOST_LISTED)))
+    def _compare_local(self, folder: str) -> None:
+        address, times = joined(self._root, folder), self._index.arrays.get("folder.changed")
+        with suppress(FileNotFoundError):
+            if times is not None and folder_change_time(address) == times[self._numbers[folder]]:
+                return
+        _, folders, names = next(os.walk(address), ("", [], []))  # which asks for no file's size
+        self._compare_names([folder], {posixpath.join(folder, name) for name in names})
+        for path in self._new_folders(folder, folders):
+            if any(self._sieve.scan(joined(self._root, path))[1]):
+                raise self._stale(path, "is new")
 
+    def _compare_listed(self, top: str, is_whole: bool) -> None:
+        try:
+            folders, files = self._listed(top)
+        except AccessDenied:  # keys may be allowed to read and not to list
+            self._can_list = False
+            return
+        if is_whole:
+            self._compare_names(self._tops[top], set(files))
+            for path in self._new_folders("", [] if top else folders):
+                if any(map(self._is_sample, self._listed(path)[1])):
+                    raise self._stale(path, "is new")
+        for path, row in self._samples(self._tops[top]):
+            if path in files:
+                self.confirm(row, files[path])
+            else:
+                self.seen[row] = 0
 
-def _children(stores: Stores, address: str) -> tuple[list[str], list[str]]:
-    if scheme_of(address):
-        folders, files = stores.of(address).children(address)
-        return folders, [name for name, _ in files]
-    _, folders, names = next(os.walk(address), ("", [], []))  # which asks for no file's size
-    return folders, names
+    def _listed(self, top: str) -> tuple[list[str], dict[str, Info]]:
+        """The root alone, or one of its folders with all that lies below."""
+        folders, files = self._stores.of(self._root).children(joined(self._root, top), bool(top))
+        return folders, {posixpath.join(top, name): info for name, info in files}
 
+    def _compare_names(self, folders: list[str], paths: set[str]) -> None:
+        known = {path for path, _ in self._samples(folders)}
+        for path in sorted(known - paths):
+            raise self._stale(path, "is gone")
+        for path in filter(self._is_sample, sorted(paths - known)):
+            raise self._stale(path, "is new")
 
-def _samples(names: list[str], sieve: Sieve) -> set[str]:
-    return {name for name in names if sieve.by_name(os.fsencode(name))}
+    def _try_file(self, row: int) -> None:
+        path = self._names[row][len(self._prefix) :]
+        try:
+            size = self._stores.of(self._root).stat(joined(self._root, path)).size
+        except FileNotFoundError:
+            raise self._stale(path, "is gone") from None
+        if size and size != self.expected(row).size:
+            raise self._stale(path, "has another size")
 
+    def _new_folders(self, folder: str, names: list[str]) -> Iterator[str]:
+        paths = (posixpath.join(folder, name) for name in names)
+        return (path for path in paths if path not in self._numbers and self._enters(path))
 
-def _parts(path: str) -> list[bytes]:
-    return os.fsencode(path).split(b"/") if path else []
+    def _is_sample(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        if (is_so := self._enters(folder) and self._sieve.by_name(os.fsencode(name))) is not None:
+            return is_so
+        address = joined(self._root, path)
+        if not scheme_of(address) and not os.path.isfile(address):
+            return False
+        return self._sieve.by_content(self._stores.of(address).read(address, (0, HEAD))[0])
 
+    def _enters(self, path: str) -> bool:
+        return not path or all(map(self._sieve.enters, os.fsencode(path).split(b"/")))
 
-def _spread(values: Sequence[T], most: int) -> list[T]:
-    """Evenly, from the first on."""
-    count = min(len(values), most)
-    return [values[number * len(values) // count] for number in range(count)]
+    def _samples(self, folders: list[str]) -> Iterator[tuple[str, int]]:
+        marks = self._index.arrays["row.mark"]
+        for rows in map(self._rows, folders):
+            own = rows.start + np.flatnonzero(marks[rows.start : rows.stop])
+            yield from zip(
+                self._names.take(own, len(os.fsencode(self._prefix))), own.tolist(), strict=True
+            )
+
+    def _rows(self, folder: str) -> range:
+        number = self._numbers[folder]
+        return range(*self._index.bounds("folder.rows")[number : number + 2].tolist())
+
+    def _stale(self, path: str, sign: str) -> StaleIndex:
+        where = shown(joined(self._root, path))
+        return StaleIndex(f"the index {self._name} is stale, or of other files: {where} {sign}")
+
+    @cached_property
+    def _names(self) -> PackedStrings:
+        return self._index.strings("names")
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        """Of the folders that a dataset enters."""
+        paths = enumerate(self._index.strings("folders"))
+        own = {p[len(self._prefix) :]: n for n, p in paths if f"{p}/".startswith(self._prefix)}
+        return {path: number for path, number in own.items() if self._enters(path)}
+
+    @cached_property
+    def _tops(self) -> dict[str, list[str]]:
+        """The folders that each listing covers."""
+        covered = defaultdict(list)
+        for folder in self._numbers:
+            covered[folder.partition("/")[0]].append(folder)
+        return covered

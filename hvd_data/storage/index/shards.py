@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import ABSENT, kind_of
 from hvd_data.storage.formats.webdataset import check_suffixes, index_tar_shard
 from hvd_data.storage.index.file import Index
-from hvd_data.storage.index.host import Report, record_files
+from hvd_data.storage.index.file_check import record_files, stale_file
+from hvd_data.storage.index.host import Report
 from hvd_data.storage.packed import PackedStrings, ranges
-from hvd_data.storage.stores.access import OpenFile, in_threads
+from hvd_data.storage.stores.access import in_threads
+
+IsImage = Callable[[bytes], bool | None]  # by a member's name
 
 HOLDS = "shards"
 _FILLS = {"row.length": ABSENT, "row.unread": 1}  # for a shard that lacks the column
@@ -23,20 +27,41 @@ _STRINGS = {"keys": "row", "footers": "file", "names": "file"}
 _FILES_AT_ONCE = 4  # each may hold a row group
 
 
-def index_shards(files: FileSet, is_image: Callable[[bytes], bool | None], report: Report) -> Index:
-    def index_one(number: int) -> Index:
-        file = OpenFile(files.stores, files.addresses[number], files.infos[number])
-        kind = kind_of(file)
-        if kind == "tar":
-            return index_tar_shard(file, report, is_image)
-        if kind == "parquet":
-            from hvd_data.storage.formats.parquet import index_parquet_shard  # needs pyarrow
-
-            return index_parquet_shard(file, report)
-        cure = "read it with ImageFolder" if kind == "zip" else "leave it out"
-        raise StorageError(f"{file.name} is neither a tar nor a Parquet file; {cure}")
-
+def index_shards(files: FileSet, is_image: IsImage, report: Report) -> Index:
+    index_one = partial(_index_shard, files, is_image, report)
     return joined_index(list(in_threads(index_one, range(len(files.infos)), _FILES_AT_ONCE)), files)
+
+
+def compare_shard(
+    index: Index, is_image: IsImage, name: str | None, files: FileSet, number: int
+) -> None:
+    """Indexes the shard again. Its samples, their places and their labels must be the same."""
+    shard = _index_shard(files, is_image, lambda _: None, number)
+    rows = slice(*index.bounds("file.rows")[number : number + 2])
+    per_row = [array for array in index.arrays if array.startswith("row.")]
+    if (
+        shard.arrays["file.digest"].item() != index.arrays["file.digest"].item(number)
+        or not all(np.array_equal(index.arrays[a][rows], _filled(shard, a)) for a in per_row)
+        or any(
+            array.any()
+            for array_name, array in shard.arrays.items()
+            if array_name.startswith("row.unread/") and array_name not in per_row
+        )
+    ):
+        raise stale_file(name, files, number, "has other samples or labels")
+
+
+def _index_shard(files: FileSet, is_image: IsImage, report: Report, number: int) -> Index:
+    file = files.open(number)
+    kind = kind_of(file)
+    if kind == "tar":
+        return index_tar_shard(file, report, is_image)
+    if kind == "parquet":
+        from hvd_data.storage.formats.parquet_index import index_parquet_shard  # needs pyarrow
+
+        return index_parquet_shard(file, report)
+    cure = "read it with ImageFolder" if kind == "zip" else "leave it out"
+    raise StorageError(f"{file.name} is neither a tar nor a Parquet file; {cure}")
 
 
 def joined_index(shards: Sequence[Index], files: FileSet) -> Index:
@@ -72,7 +97,7 @@ def only_files(index: Index, numbers: Sequence[int]) -> Index:
         if f"file.{level}s" in index.arrays:
             bounds = index.bounds(f"file.{level}s")
             chosen[level] = ranges(bounds[files], bounds[files + 1])
-    part = Index({**index.facts, "columns": dict(index.facts["columns"])})
+    part = Index({**index.facts, "columns": dict(index.facts["columns"])}, {}, index.checksum)
     for name, array in index.arrays.items():
         level, _, piece = name.partition(".")
         if level not in _STRINGS:

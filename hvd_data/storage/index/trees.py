@@ -3,26 +3,29 @@
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from itertools import chain
 from typing import Protocol, TypeVar
 
-from hvd_data.storage.addresses import is_web, joined, path_of, scheme_of
+import numpy as np
+
+from hvd_data.storage.addresses import is_web, joined, path_of, scheme_of, shown
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.files import FileSet
-from hvd_data.storage.formats.members import PLAIN, Contents, kind_of
+from hvd_data.storage.formats.members import PLAIN, ZIP_STORED, Contents, kind_of
 from hvd_data.storage.formats.tar import read_tar
-from hvd_data.storage.formats.zip import read_zip, unzipped
+from hvd_data.storage.formats.zip import LONGEST_START, read_zip, unzipped_start
 from hvd_data.storage.index.file import Index
-from hvd_data.storage.index.host import Report, origin_of, record_files
+from hvd_data.storage.index.file_check import origin_of, record_files, stale_file
+from hvd_data.storage.index.host import Report
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.settings import LARGEST_MEMBER
-from hvd_data.storage.stores.access import OpenFile, Stores, in_threads
+from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info
 
 T = TypeVar("T")
 
 ARCHIVE, FOLDER = "an archive", "a folder"
-_HEAD = 16
+HEAD = 16  # the bytes that tell an image
+_DEEPEST, _LONGEST_PATH = 64, 4096
 
 
 class Sieve(Protocol):
@@ -40,28 +43,51 @@ class Sieve(Protocol):
 
 
 def index_archive(files: FileSet, sieve: Sieve, report: Report) -> Index:
-    address, info = files.addresses[0], files.infos[0]
-    opened = partial(OpenFile, files.stores, address, info)
-    contents = _contents(opened, address, sieve, report)
+    is_near = not scheme_of(files.addresses[0])
+    contents = _contents(files, sieve, report, is_near)
     members = _in_order({member.name: member for member in contents.members})  # the last one wins
 
     def head(number: int) -> bytes:
-        _, start, length, size, coding, checksum = members[number]
-        if not 0 < max(length, size) <= LARGEST_MEMBER:
-            return b""
-        span = start, start + (min(length, _HEAD) if coding == PLAIN else length)
-        data = files.stores.read(address, span, info)
-        return data if coding == PLAIN else unzipped(data, coding, size, checksum) or b""
+        _, start, length, _, coding, _ = members[number]
+        stop = start + min(length, HEAD if coding == PLAIN else LONGEST_START)
+        (data,), _ = files.fetch(0, [(start, stop)])
+        return data if coding == PLAIN else unzipped_start(data, coding, HEAD)
 
-    index = _tree([member.name for member in members], contents.folders, sieve, head)
+    names = [member.name for member in members]
+    index = _tree(files.name(0), names, contents.folders, sieve, head)
     # Only a link with an image's name, or a folder's, could have led to samples.
-    links = [n for n in contents.loose_links if sieve.by_name(posixpath.basename(n)) is not False]
-    index.facts.update(holds=ARCHIVE, loose_links=list(map(os.fsdecode, links[:100])))
+    links = [
+        os.fsdecode(link)
+        for link in contents.loose_links
+        if sieve.by_name(_split(link)[1]) is not False and all(map(sieve.enters, link.split(b"/")))
+    ]
+    index.facts.update(holds=ARCHIVE, loose_links=links)
     is_zipped = any(member.coding != PLAIN for member in members)
     for fact in ("start", "length", *(("size", "coding", "checksum") if is_zipped else ())):
         index.put_numbers(f"row.{fact}", [getattr(member, fact) for member in members])
     record_files(index, files)
     return index
+
+
+def compare_archive(
+    index: Index, sieve: Sieve, name: str | None, files: FileSet, number: int
+) -> None:
+    """Lists the archive again. Each member must have its old name, size and place."""
+    contents = _contents(files, sieve, lambda _: None, is_near=False)
+    members = _in_order({member.name: member for member in contents.members})
+    arrays, found = index.arrays, PackedStrings(member.name for member in members)
+    starts, lengths, sizes, codings, checksums = (
+        np.array([member[1:] for member in members], np.int64).reshape(-1, 5).T
+    )
+    # Where a stored member was indexed on a local disk, its start lies past its header.
+    slack = (lengths - sizes).clip(min=0) * (codings == ZIP_STORED)
+    if not (
+        found.digest() == index.strings("names").digest()
+        and np.array_equal(sizes, arrays.get("row.size", arrays["row.length"]))
+        and np.array_equal(checksums, arrays.get("row.checksum", checksums))
+        and ((starts <= arrays["row.start"]) & (arrays["row.start"] <= starts + slack)).all()
+    ):
+        raise stale_file(name, files, number, "has other members")
 
 
 def index_folder(stores: Stores, root: str, sieve: Sieve, advance: Callable[[int], None]) -> Index:
@@ -94,35 +120,33 @@ def index_folder(stores: Stores, root: str, sieve: Sieve, advance: Callable[[int
     def head(number: int) -> bytes:
         if not infos[names[number]].size:
             return b""
-        return store.read(joined(root, os.fsdecode(names[number])), (0, _HEAD))[0]
+        return store.read(joined(root, os.fsdecode(names[number])), (0, HEAD))[0]
 
-    index = _tree(names, folders, sieve, head)
+    index = _tree(shown(root), names, folders, sieve, head)
     own_name = os.path.basename(os.path.normpath(path_of(root)))
     index.facts.update(holds=FOLDER, origin=origin_of(root), name=own_name)
     index.put_numbers("row.size", [infos[name].size for name in names])
     index.put_numbers("row.version", [infos[name].version for name in names])
     if not scheme_of(root):
         paths = (os.path.join(root, folder) for folder in index.strings("folders"))
-        index.put_numbers("folder.version", list(in_threads(folder_version, paths)))
+        index.put_numbers("folder.changed", list(in_threads(folder_change_time, paths)))
     return index
 
 
-def folder_version(path: str) -> int:
-    return os.stat(path).st_mtime_ns % 2**63
+def folder_change_time(path: str) -> int:
+    return os.stat(path).st_ctime_ns
 
 
-def _contents(
-    opened: Callable[[], OpenFile], address: str, sieve: Sieve, advance: Callable[[int], None]
-) -> Contents:
-    file = opened()
+def _contents(files: FileSet, sieve: Sieve, advance: Report, is_near: bool) -> Contents:
+    file = files.open(0)
     kind = kind_of(file)
     if kind == "zip":
-        contents = read_zip(file, is_near=not scheme_of(address))
+        contents = read_zip(file, is_near, files.stores.encoding)
         advance(file.size)
         return contents
     if kind == "parquet":
         raise StorageError(f"{file.name} is a Parquet file; read it with ImageShards")
-    if kind is None and is_web(address):
+    if kind is None and is_web(files.addresses[0]):
         file_or_page = "is no zip or tar, and a web server lists nothing"
         raise StorageError(f"{file.name} {file_or_page}. For a folder there, give index=")
     if kind is None:
@@ -136,7 +160,9 @@ def _contents(
     # A tar of tars, as ImageNet's: each is a folder.
     inner = [m for m, name in zip(contents.members, names, strict=True) if _is_tar(name)]
     for outer, found in zip(
-        inner, in_threads(lambda member: read_tar(opened(), advance, member), inner, 4), strict=True
+        inner,
+        in_threads(lambda member: read_tar(file.again(), advance, member), inner, 4),
+        strict=True,
     ):
         prefix = outer.name[: -len(b".tar")] + b"/"
         contents.members += [m._replace(name=prefix + m.name) for m in found.members]
@@ -160,9 +186,19 @@ def _split(path: bytes) -> tuple[bytes, bytes]:
 
 
 def _tree(
-    names: Sequence[bytes], folders: Iterable[bytes], sieve: Sieve, head: Callable[[int], bytes]
+    place: str,
+    names: Sequence[bytes],
+    folders: Iterable[bytes],
+    sieve: Sieve,
+    head: Callable[[int], bytes],
 ) -> Index:
     counts, marks = dict.fromkeys((b"", *folders), 0), []
+    for path in chain(counts, names):  # before each folder above it gets an entry of its own
+        if len(path) > _LONGEST_PATH or path.count(b"/") > _DEEPEST + 1:
+            raise StorageError(
+                f"{os.fsdecode(path[:60])}... in {place} lies more than {_DEEPEST} folders deep, "
+                f"or has a path of more than {_LONGEST_PATH:,} bytes, the limits; move it up"
+            )
     for path in names:
         folder, name = _split(path)
         counts[folder] = counts.get(folder, 0) + 1

@@ -5,7 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 from hvd_data.storage.addresses import (
     Address,
@@ -25,9 +27,23 @@ from hvd_data.storage.stores.contract import Info
 MOST_FILES = 1_000_000
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{},]*(?:,[^{},]*)+))\}")
 _WILDCARD = re.compile(r"[*?]|\[[^\]/]+\]")
-# Compressed ones too, so that they are refused and not passed over.
+# Those that cannot be unpacked too, so that they are refused and not passed over.
 _SHARD = re.compile(r"\.(parquet|tgz|tar(\.(gz|bz2|xz|zst|lz4))?)$", re.IGNORECASE)
 _WORTH_A_LISTING = 32
+
+
+class Sweep(NamedTuple):
+    """What a folder or a glob took in. An empty `pattern` takes any shard."""
+
+    folder: str
+    pattern: str
+    names: list[str]  # paths from the folder
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (shown(self.folder), self.pattern)))
+
+    def takes(self, name: str) -> bool:
+        return _matches(self.pattern, name)
 
 
 def expanded(files: Address | Iterable[Address]) -> list[str]:
@@ -58,10 +74,12 @@ def is_shard_name(name: str) -> bool:
 
 def find_shards(
     stores: Stores, entries: Sequence[str], known: Sequence[str] | None
-) -> tuple[list[str], list[Info]]:
+) -> tuple[list[str], list[Info], list[Sweep]]:
     """`known` are the names in an index, which stand in for a web server's listing."""
     addresses: list[str] = []
     infos: dict[str, Info] = {}
+    sweeps: list[Sweep] = []
+    listing = cache(lambda folder, deep: dict(stores.of(folder).children(folder, deep).files))
     for entry in entries:
         folder, pattern = _split(stores, entry)
         if folder is None:
@@ -70,26 +88,26 @@ def find_shards(
         if is_web(folder) and known is not None:
             names = [name for name in known if _matches(pattern, name)]
         else:
-            deep = not pattern or "/" in pattern or "**" in pattern
-            listed = dict(stores.of(folder).children(folder, deep).files)
+            listed = listing(folder, not pattern or "/" in pattern or "**" in pattern)
             names = sorted((name for name in listed if _matches(pattern, name)), key=os.fsencode)
             infos.update((joined(folder, name), listed[name]) for name in names)
         if not names:
             what = "matches no file" if pattern else "does not exist, or holds no .tar or .parquet"
             raise MissingFile(f"{shown(entry)} {what}; check the path")
-        addresses += [joined(folder, name) for name in names]
+        sweeps.append(Sweep(folder, pattern, _without_tables_of_tars(names)))
+        addresses += [joined(folder, name) for name in sweeps[-1].names]
     infos.update(_looked_up(stores, [address for address in addresses if address not in infos]))
-    return addresses, [infos[address] for address in addresses]
+    return addresses, [infos[address] for address in addresses], sweeps
 
 
-def covered(entries: Sequence[str], root: str, name: str) -> bool:
-    """Whether a folder or glob among `entries` would take in the file `name` of `root`."""
-    path = f"{root}/{name}"
-    for entry in map(shown, entries):
-        folder, pattern = _at_first_wildcard(entry)
-        if path.startswith(f"{folder}/") and _matches(pattern, path[len(folder) + 1 :]):
-            return True
-    return False
+def stem_of(name: str) -> str:
+    return _SHARD.sub("", name)
+
+
+def _without_tables_of_tars(names: list[str]) -> list[str]:
+    """img2dataset writes a Parquet file of URLs and captions beside each tar."""
+    tars = {stem_of(name) for name in names if not name.lower().endswith(".parquet")}
+    return [n for n in names if not n.lower().endswith(".parquet") or stem_of(n) not in tars]
 
 
 def _without_braces(address: str) -> Iterator[str]:
@@ -135,6 +153,9 @@ def _at_first_wildcard(address: str) -> tuple[str, str]:
 def _matches(pattern: str, name: str) -> bool:
     parts = name.split("/")
     if any(part.startswith(".") for part in parts):
+        return False
+    # As in pyarrow, which passes over Spark's `_temporary`, unless it is asked for.
+    if any(p.startswith("_") and "=" not in p for p in parts) and "/_" not in f"/{pattern}":
         return False
     return _parts_match(pattern.split("/"), parts) if pattern else bool(_SHARD.search(name))
 

@@ -1,6 +1,7 @@
 """WebDataset and Parquet shards as one table, whose columns are parts."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,10 +15,11 @@ from hvd_data.storage.errors import MissingFile, StaleIndex
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import ABSENT, IN_GROUP
 from hvd_data.storage.index.file import Index
-from hvd_data.storage.index.host import check_files, check_holds, host_index, read_index
-from hvd_data.storage.index.shards import HOLDS, index_shards, only_files
+from hvd_data.storage.index.file_check import check_files, check_holds
+from hvd_data.storage.index.host import host_index, read_index
+from hvd_data.storage.index.shards import HOLDS, IsImage, compare_shard, index_shards, only_files
 from hvd_data.storage.parts import Members
-from hvd_data.storage.places.patterns import covered, expanded, find_shards
+from hvd_data.storage.places.patterns import Sweep, expanded, find_shards
 from hvd_data.storage.stores.access import Stores
 
 
@@ -25,7 +27,7 @@ class ShardTable:
     """`columns` maps each name to "member", "number", "image", "binary" or "value"."""
 
     def __init__(self, files: FileSet, index: Index, entries: list[str]) -> None:
-        self.files, self._index, self._entries = files, index, list(map(path_of, entries))
+        self.files, self._index = files, index
         self.name = _name_of(entries)
         self.columns: dict[str, str] = index.facts["columns"]
         self.is_parquet = index.facts["format"] == "parquet"
@@ -35,19 +37,16 @@ class ShardTable:
     def __len__(self) -> int:
         return int(self.bounds[-1])
 
-    @property
-    def swept(self) -> dict[str, list[str]]:
-        """The shards that were taken because they lie in a folder, by that folder."""
-        paths = list(map(path_of, self.files.addresses))
-        return {
-            entry: [path[len(entry) :] for path in paths if path.startswith(f"{entry}/")]
-            for entry in set(self._entries) - set(paths)
-        }
-
     def digest(self) -> str:
         """Of the samples and their order, whatever the files are called."""
         digests = self._index.arrays["file.digest"].astype("<i8")
         return hashlib.sha256(digests.tobytes()).hexdigest()[:16]
+
+    @property
+    def has_only_paths(self) -> list[str]:
+        """The columns of images in which the first shard has no bytes at all."""
+        columns: list[str] = self._index.facts.get("without_bytes", [])
+        return columns
 
     def classes(self, column: str) -> list[str] | None:
         names: list[str] | None = self._index.facts.get("classes", {}).get(column)
@@ -86,19 +85,33 @@ class ShardTable:
 
 def open_shards(
     files: Address | Iterable[Address],
-    is_image: Callable[[bytes], bool | None],
+    is_image: IsImage,
     storage_options: Mapping[str, Any] | None = None,
     index: Address | None = None,
     disk_cache: str | int | None = None,
+    check: Callable[[Sweep], None] | None = None,
 ) -> ShardTable:
+    """`check` may refuse what a folder or a glob took in, before anything is read."""
     budget, entries = disk_budget(disk_cache), expanded(files)
-    stores = Stores(storage_options, entries[0])
-    if index is None:
-        found = FileSet(stores, *find_shards(stores, entries, None))
-        table = host_index(found, HOLDS, _name_of(entries), partial(index_shards, found, is_image))
-    else:
-        found, table = _through_index(stores, entries, absolute(normalised(index)))
-    found.prepare_caches(budget, table.arrays["file.probe"])
+    stores, given, known, name = Stores(storage_options, entries[0]), None, None, ""
+    if index is not None:
+        address = absolute(normalised(index))
+        given, name = read_index(stores, address), shown(address)
+        check_holds(given, HOLDS, name)
+        known = list(given.strings("names"))
+    addresses, infos, sweeps = find_shards(stores, entries, known)
+    if given is not None:
+        given = only_files(given, _numbers_in(known or [], addresses, sweeps, name))
+    if check is not None:
+        for sweep in sweeps:
+            check(sweep)
+    found = FileSet(stores, addresses, infos)
+    build = partial(index_shards, found, is_image)
+    table = given or host_index(found, HOLDS, _name_of(entries), build)
+    compare = partial(compare_shard, table, is_image, name or None)
+    found.prepare(table.arrays, compare, budget)
+    if given is not None:
+        check_files(given, found, name, compare)
     return ShardTable(found, table, entries)
 
 
@@ -106,24 +119,25 @@ def _name_of(entries: list[str]) -> str:
     return shown(entries[0]) + (f" and {len(entries) - 1:,} more" if len(entries) > 1 else "")
 
 
-def _through_index(stores: Stores, entries: list[str], address: str) -> tuple[FileSet, Index]:
-    index, name = read_index(stores, address), shown(address)
-    check_holds(index, HOLDS, name)
-    known = {shard: number for number, shard in enumerate(index.strings("names"))}
-    files = FileSet(stores, *find_shards(stores, entries, list(known)))
-    paths, numbers, root = list(map(path_of, files.addresses)), [], ""
-    for path in paths:
+def _numbers_in(
+    shards: list[str], addresses: list[str], sweeps: list[Sweep], name: str
+) -> list[int]:
+    """Each file's number among the index's `shards`, which are paths from some folder."""
+    known, numbers, root = {shard: number for number, shard in enumerate(shards)}, [], ""
+    for path in map(path_of, addresses):
         ends = (path[cut:] for cut in range(len(path)) if not cut or path[cut - 1] == "/")
         if (shard := next(filter(known.__contains__, ends), None)) is None:
             raise StaleIndex(f"the index {name} is stale, or of other files: it lacks {path}")
         numbers.append(known[shard])
         root = path[: -len(shard) - 1]
-    used = set(numbers)
-    for shard in (shard for shard, number in known.items() if number not in used):
-        if covered(entries, root, shard):
-            raise MissingFile(
-                f"{root}/{shard} is in the index {name}, and does not exist. Put it back, or "
-                "write the index again with `hvd-data index`"
-            )
-    check_files(index, numbers, files, name)
-    return files, only_files(index, numbers)
+    used, by_folder = set(numbers), defaultdict(list)
+    for sweep in sweeps:
+        by_folder[path_of(sweep.folder)].append(sweep)
+    for path in (f"{root}/{shard}" for shard, number in known.items() if number not in used):
+        for cut in (cut for cut, letter in enumerate(path) if letter == "/"):
+            if any(sweep.takes(path[cut + 1 :]) for sweep in by_folder.get(path[:cut], ())):
+                raise MissingFile(
+                    f"{path} is in the index {name}, and does not exist. Put it back, or write "
+                    "the index again with `hvd-data index`"
+                )
+    return numbers

@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from hvd_data.storage.addresses import absolute, is_web, joined, scheme_of
+from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import Member, kind_of
 from hvd_data.storage.formats.tar import read_tar
 from hvd_data.storage.index.trees import Sieve
@@ -27,7 +28,7 @@ def holds_shards(stores: Stores, address: str, sieve: Sieve) -> bool:
     place = locate(stores, absolute(address))
     if place.archive is None:
         return _folder_holds_shards(stores, place.address, sieve)
-    file = OpenFile(stores, place.address, place.archive)
+    file = FileSet(stores, [place.address], [place.archive]).open(0)
     kind = kind_of(file)
     if kind == "parquet":
         from hvd_data.storage.formats.parquet import has_bytes  # needs pyarrow

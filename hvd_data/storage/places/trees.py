@@ -1,7 +1,6 @@
 """A tree of files, the same whether it lies in an archive, a bucket or an indexed folder."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,18 +12,21 @@ from numpy.typing import NDArray
 from hvd_data.order.keys import Indices
 from hvd_data.runtime.progress import Progress
 from hvd_data.storage.addresses import joined, path_of, scheme_of, shown
+from hvd_data.storage.audit import Audit
+from hvd_data.storage.errors import StorageError
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.index.file import Index
-from hvd_data.storage.index.folder_check import check_folder
-from hvd_data.storage.index.host import (
-    check_files,
-    check_holds,
-    host_index,
-    origin_of,
-    read_index,
-    slow_without_index,
+from hvd_data.storage.index.file_check import check_files, check_holds
+from hvd_data.storage.index.folder_check import FolderCheck
+from hvd_data.storage.index.host import host_index, read_index, slow_without_index
+from hvd_data.storage.index.trees import (
+    ARCHIVE,
+    FOLDER,
+    Sieve,
+    compare_archive,
+    index_archive,
+    index_folder,
 )
-from hvd_data.storage.index.trees import ARCHIVE, FOLDER, Sieve, index_archive, index_folder
 from hvd_data.storage.loose import Listed, LooseFiles
 from hvd_data.storage.packed import PackedStrings, is_run, ranges
 from hvd_data.storage.parts import Members, Part, Zipped
@@ -42,6 +44,8 @@ class Tree:
     top: bytes
     archive: FileSet | None
     disk_budget: int | None
+    check: FolderCheck | None = None  # of a folder
+    audit: Audit | None = None
 
     @property
     def name(self) -> str:
@@ -109,10 +113,9 @@ class Tree:
 
         if self.archive is None:
             root, listed = self.place.address, None
-            if scheme_of(root) and not lacking.any():
-                are_here = self.index.facts["origin"] == self._origin
-                listed = Listed(column("size"), column("version"), are_here)
-            return LooseFiles(self.stores, root, paths, listed, self.disk_budget)
+            if self.check is not None and scheme_of(root) and not lacking.any():
+                listed = Listed(column("size"), rows, self.check)
+            return LooseFiles(self.stores, root, paths, listed, self.disk_budget, self.audit)
         zipped = None
         if "row.coding" in self.index.arrays and column("coding").any():
             zipped = Zipped(column("size"), column("coding"), column("checksum"))
@@ -132,11 +135,6 @@ class Tree:
     def _prefix(self) -> bytes:
         return self.top and self.top + b"/"
 
-    @property
-    def _origin(self) -> int:
-        address = self.place.address
-        return origin_of(address[: len(address) - len(os.fsdecode(self._prefix))])
-
     @cached_property
     def _names(self) -> PackedStrings:
         return self.index.strings("names")
@@ -145,46 +143,54 @@ class Tree:
 def open_tree(
     stores: Stores, place: Place, sieve: Sieve, index_address: str | None, disk_budget: int | None
 ) -> Tree:
-    archive = None if place.archive is None else FileSet(stores, [place.address], [place.archive])
+    index, name = None, index_address and shown(index_address)
     if index_address is not None:
         index = read_index(stores, index_address)
-        check_holds(index, FOLDER if archive is None else ARCHIVE, shown(index_address))
-        if archive is not None:
-            check_files(index, [0], archive, shown(index_address))
-    elif archive is not None:
-        index = host_index(archive, "tree", place.name, partial(index_archive, archive, sieve))
-    else:
-        with (
-            slow_without_index(place.name, "each process"),
-            Progress(f"listing {place.name}", "files") as progress,
-        ):
-            index = index_folder(stores, place.address, sieve, progress.advance)
-        if len(index.arrays["folder.rows"]) == 1 and not len(index.arrays["row.mark"]):
-            raise FileNotFoundError(f"there is nothing at {place.name}; check the path")
-
+        check_holds(index, FOLDER if place.archive is None else ARCHIVE, shown(index_address))
+    if place.archive is None:
+        tree = Tree(stores, place, index or _listed(stores, place, sieve), b"", None, disk_budget)
+        tree = _at_own_folder(tree) if name else tree
+        check = FolderCheck(stores, place.address, tree.index, tree.top, sieve, name)
+        audit = Audit(check.steps_again)
+        audit.start(check.steps() if name else ())
+        return replace(tree, check=check, audit=audit)
+    archive = FileSet(stores, [place.address], [place.archive])
+    index = index or host_index(archive, "tree", place.name, partial(index_archive, archive, sieve))
+    compare = partial(compare_archive, index, sieve, name)
+    archive.prepare(index.arrays, compare, disk_budget)
+    if name:
+        check_files(index, archive, name, compare)
     tree = Tree(stores, place, index, os.fsencode(place.inner), archive, disk_budget)
-    if archive is not None:
-        archive.prepare_caches(disk_budget, index.arrays["file.probe"])
-        _check_inner(tree)
-    elif index_address is not None:
-        tree = _at_own_folder(tree)
-        check_folder(stores, place.address, index, tree.top, sieve, shown(index_address))
+    _check_inner(tree)
     return tree
 
 
+def _listed(stores: Stores, place: Place, sieve: Sieve) -> Index:
+    with (
+        slow_without_index(place.name, "each process"),
+        Progress(f"listing {place.name}", "files") as progress,
+    ):
+        index = index_folder(stores, place.address, sieve, progress.advance)
+    if len(index.arrays["folder.rows"]) == 1 and not len(index.arrays["row.mark"]):
+        raise FileNotFoundError(f"there is nothing at {place.name}; check the path")
+    return index
+
+
 def _check_inner(tree: Tree) -> None:
+    inner = tree.place.inner
+    links = [
+        n for n in tree.index.facts["loose_links"] if f"{n}/".startswith(inner and f"{inner}/")
+    ]
+    if links:
+        raise StorageError(
+            f"{links[0]!r} in {tree.place.name} is a link to no file of the archive, so samples "
+            "may be missing. Write it with `tar --dereference`, or with `zip` and no -y"
+        )
     if not tree.folders:
         tops = [name for name in tree.index.strings("folders") if name and "/" not in name]
         raise FileNotFoundError(
-            f"{tree.place.name} has no folder {tree.place.inner!r}; at its top it has "
+            f"{tree.place.name} has no folder {inner!r}; at its top it has "
             f"{', '.join(map(repr, tops[:8])) or 'none'}"
-        )
-    if links := [n for n in tree.index.facts["loose_links"] if n.startswith(tree.place.inner)]:
-        warnings.warn(
-            f"left out of {tree.name}, being links to no file of the archive: "
-            f"{', '.join(map(repr, links[:3]))}. Write it with `tar --dereference`, or with `zip` "
-            "and no -y",
-            stacklevel=2,
         )
 
 

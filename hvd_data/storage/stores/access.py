@@ -29,6 +29,7 @@ class Stores:
         if options is not None and not isinstance(options, Mapping):
             raise TypeError(f"storage_options must be a dict, not a {type(options).__name__}")
         self._options = dict(options or {})
+        self.encoding: str | None = self._options.pop("encoding", None)  # of the names in a zip
         self._remote: dict[str, Store] = {}
         self._first = ""
         self.of(first)
@@ -75,11 +76,15 @@ class Stores:
 class OpenFile(io.RawIOBase):
     """A file of any store, for the readers of formats. It reads further ahead as they go on."""
 
-    def __init__(self, stores: Stores, address: str, info: Info) -> None:
+    def __init__(self, stores: Stores, address: str, info: Info, name: str = "") -> None:
         self._stores, self._address, self._info = stores, address, info
-        self.name, self.size = shown(address), info.size
+        self.name, self.size = name or shown(address), info.size
         self._position = self._window_start = 0
         self._window = b""
+
+    def again(self) -> "OpenFile":
+        """For another thread."""
+        return OpenFile(self._stores, self._address, self._info, self.name)
 
     def at(self, start: int, length: int) -> bytes:
         length = min(length, self.size - start)

@@ -1,12 +1,15 @@
 """The Hugging Face Hub as a store: a dataset stays with the commit that it saw first."""
 
 import posixpath
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hvd_data.storage.addresses import HubPath
 from hvd_data.storage.stores.clients.base import Options, children_of
 from hvd_data.storage.stores.contract import Children, Info
 from hvd_data.storage.stores.remote_store import RemoteStore
+
+if TYPE_CHECKING:  # it needs huggingface_hub
+    from hvd_data.storage.stores.clients.hub import HubClient
 
 
 class HubStore(RemoteStore):
@@ -60,6 +63,6 @@ class HubStore(RemoteStore):
         place = HubPath.of(address)
         root = place._replace(path="")
         if root not in self._commits:
-            commit = self._request(address, lambda client: client.commit(root))
+            commit = self._request(address, lambda client: cast("HubClient", client).commit(root))
             self._commits.setdefault(root, commit)
         return place._replace(revision=self._commits[root])

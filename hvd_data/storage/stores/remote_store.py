@@ -51,6 +51,9 @@ _recent: deque[tuple[object, "Future[Client]"]] = deque(maxlen=8)
 
 
 class RemoteStore:
+    _client: Client | None
+    _lock: "threading.RLock"
+
     def __init__(self, scheme: str, options: Options) -> None:
         self._scheme, self._options, self._has_answered = scheme, options, False
         self._start_in_this_process()
@@ -94,7 +97,7 @@ class RemoteStore:
         self._request(address, lambda client: client.put(path, address), os.path.getsize(path))
 
     def _request(
-        self, address: str, attempt: Callable[[Any], Coroutine[Any, Any, T]], size: int = 0
+        self, address: str, attempt: Callable[[Client], Coroutine[Any, Any, T]], size: int = 0
     ) -> T:
         """Errors are raised outside `except`, so that none carries the client's own along."""
         if not is_web(address) and login_of(address):
@@ -155,7 +158,7 @@ class RemoteStore:
 
     def _start_in_this_process(self) -> None:
         _client_class(self._scheme)  # now: a fork could catch a fetching thread amid the import
-        self._client: Client | None = None
+        self._client = None
         self._lock = threading.RLock()
         _stores.add(self)
 

@@ -4,15 +4,16 @@ import errno
 import hashlib
 import os
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any, get_args
 
 from PIL import Image
 
+from hvd_data.advice import advise
 from hvd_data.native.inputs import Turning
 from hvd_data.runtime.resources import usable_memory
 from hvd_data.runtime.shared_memory import SharedMemory
+from hvd_data.storage.cache.descriptors import make_room_for_descriptors
 from hvd_data.storage.settings import parse_size
 from hvd_data.storage.source import Version
 from hvd_data.vision.decoding.cache_table import FileKey, Table
@@ -38,11 +39,10 @@ def parse_budget(budget: str | int) -> int:
         )
     memory = usable_memory()
     if size > memory:
-        warnings.warn(
+        advise(
             f"cache={budget!r} is more than the {memory / 1e9:.1f}GB of memory that this job may "
             "use, so it gets half of that. Give a smaller size: what does not fit is read from "
-            "disk.",
-            stacklevel=2,
+            "disk."
         )
         return memory // 2
     return size
@@ -56,6 +56,7 @@ class PixelCache:
         self._scope = scope
         owner = (Table.LAYOUT, os.geteuid(), os.uname().nodename, budget, scope)
         name = "hvd-data-cache-" + hashlib.sha256(ascii(owner).encode()).hexdigest()[:24]
+        make_room_for_descriptors()
         try:
             self.memory = SharedMemory(name, budget, holder)
         except OSError as error:

@@ -104,7 +104,7 @@ class Http:
         session = await self._files.set_session()
         for redirects in range(_MOST_REDIRECTS):
             url = target.url
-            arguments = {"proxy": self._proxy_for(url.scheme, url.host, url.port)}
+            arguments: dict[str, Any] = {"proxy": self._proxy_for(url.scheme, url.host, url.port)}
             arguments.update(self._files.kwargs, allow_redirects=False, auth=target.auth)
             own = {"Accept-Encoding": "identity", **target.headers, **headers}
             async with session.get(url, headers=own, **arguments) as reply:

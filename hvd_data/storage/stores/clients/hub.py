@@ -2,7 +2,7 @@
 
 from huggingface_hub import HfApi, hf_hub_url
 from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from yarl import URL
 
 from hvd_data.storage.addresses import HubPath
@@ -23,7 +23,10 @@ class HubClient:
         try:
             found = await off_the_loop(
                 lambda: self._api.repo_info(
-                    repository, repo_type=kind, revision=revision, expand=["sha"]
+                    repository,
+                    repo_type=kind,
+                    revision=revision,
+                    expand=["sha"],  # type: ignore[arg-type]
                 )
             )
         except Exception as error:
