@@ -8,6 +8,7 @@ from hvd_data.datasets.options import Options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import open_listed
 from hvd_data.storage.buffers import Buffers
+from hvd_data.storage.loose import digest_of_paths
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
 from hvd_data.storage.source import PartSource, Source
@@ -38,7 +39,9 @@ class ListedFiles(LatePart):
     def __init__(self, root: str, paths: PackedStrings, options: Options, part: Part | str) -> None:
         """In place of the part, its token will do."""
         token = part if isinstance(part, str) else part.token
-        super().__init__(len(paths), paths.digest(), token, partial(_reopen, root, paths, options))
+        super().__init__(
+            len(paths), digest_of_paths(paths), token, partial(_reopen, root, paths, options)
+        )
         self.root, self.paths = root, paths
         if not isinstance(part, str):
             self.part = part

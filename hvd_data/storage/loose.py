@@ -124,6 +124,11 @@ class LooseFiles(Part):
         return state and hashed_version(version_of(digest_of(address)), derive(*state))
 
 
+def digest_of_paths(names: PackedStrings) -> str:
+    """A URL that is signed anew is the same data."""
+    return (PackedStrings(map(unsigned, names)) if _first_url(names) else names).digest()
+
+
 def _first_url(names: PackedStrings) -> str:
     match = re.search(b"://", names.data.data)
     return names[int(names.offsets.searchsorted(match.start(), "right")) - 1] if match else ""

@@ -94,7 +94,7 @@ def test_with_a_disk_cache_the_second_epoch_fetches_nothing(shard):
     meters = []
     for epoch in range(2):
         part = part_of(shard)
-        part.files.prepare_caches(10**9, np.zeros(1))
+        part.files.prepare({"file.probe": np.zeros(1)}, print, 10**9)
         meters.append(run_pass(part, 5, 8, epoch))
     assert meters[0].fetched_bytes >= COUNT * SIZE / 8
     assert meters[1].fetched_bytes == part.files.stores.requests == 0

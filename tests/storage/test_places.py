@@ -212,3 +212,12 @@ def test_a_subclass_numbers_its_classes_as_in_torchvision(data):
             return ["z", "a b"], {"z": 0, "a b": 7}
 
     assert list(Chosen(data / "train").targets) == [7, 0, 0]
+
+
+def test_urls_that_are_signed_anew_are_the_same_data():
+    def listed(signature, first=0):
+        query = f"X-Amz-Signature={signature}"
+        return ImageList([f"http://127.0.0.1:1/get?id={n}&{query}" for n in (first, 1)])
+
+    assert listed("monday").fingerprint == listed("tuesday").fingerprint
+    assert listed("monday").fingerprint != listed("monday", first=2).fingerprint

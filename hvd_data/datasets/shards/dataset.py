@@ -17,11 +17,11 @@ from hvd_data.datasets.scanning import IMAGES
 from hvd_data.datasets.shards.fields import (
     Known,
     Numbers,
-    known_field,
     Stored,
     field_columns,
     has_field,
     image_columns,
+    known_field,
     open_field,
 )
 from hvd_data.datasets.shards.sets import check_set
