@@ -16,6 +16,7 @@ import pytest
 from hvd_data import Advice, ImageShards
 from hvd_data.storage.cache.disk import DiskCache, disk_budget
 from hvd_data.storage.cache.locks import own_turn
+from hvd_data.vision.decoding.cache import open_cache
 from tests.storage.making import picture, write_tar
 
 FORK = multiprocessing.get_context("fork")
@@ -190,7 +191,7 @@ def test_many_caches_raise_the_limit_of_open_files_or_name_it():
         resource.setrlimit(resource.RLIMIT_NOFILE, (used + 20, 2 * used + 400))
         caches = [DiskCache(ROOM, f"{number:032}") for number in range(100)]
         with pytest.raises(OSError, match="ulimit -n"):
-            caches += (DiskCache(ROOM, A) for _ in range(10**4))
+            caches += (open_cache("4KiB", str(number)) for number in range(10**4))
 
     child = in_child(job)
     child.join(30)

@@ -136,8 +136,9 @@ def _table(split: Split, arguments: argparse.Namespace, options: Options) -> Lis
 
 def _shards(split: Split, arguments: argparse.Namespace, _: Options) -> Listing:
     table = open_shards(split.shards, IMAGES.by_name, **storage_keywords(arguments))
-    images = PartSource(table.part(*image_columns(table, arguments.image)), table)
-    for name in field_columns(table, None):
+    columns = image_columns(table, arguments.image)
+    images = PartSource(table.part(*columns), table)
+    for name in field_columns(table, None, columns):
         try:
             labels = open_field(table, name)
         except ValueError as error:

@@ -1,15 +1,13 @@
 """Each dataset's caches keep a few files open, and a job may join thousands of datasets."""
 
 import errno
-import os
 import resource
 
 _SPARE = 64  # for the loader's own pipes and connections
 
 
-def make_room_for_descriptors() -> None:
-    """The usual limit of 1,024 is a soft one, which a process may raise."""
-    os.close(used := os.open(os.devnull, os.O_RDONLY))  # the lowest number that is free
+def make_room_after(used: int) -> None:
+    """`used` is a descriptor that was just opened. A process may raise the usual limit of 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * (used + _SPARE)
     if soft == resource.RLIM_INFINITY or wanted <= soft:

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from hvd_data.advice import advise
-from hvd_data.storage.cache.descriptors import make_room_for_descriptors
+from hvd_data.storage.cache.descriptors import make_room_after
 from hvd_data.storage.cache.locks import closing_lock, lock, open_lock
 from hvd_data.storage.settings import cache_folder, parse_size, patience
 
@@ -61,7 +61,6 @@ class DiskCache:
         self._resting_until = 0.0
         self._complaint = threading.Lock()
         self._leave: Callable[[], object] | None = None  # set while it is marked as in use
-        make_room_for_descriptors()
         try:
             self._join()
         except OSError as error:
@@ -122,6 +121,11 @@ class DiskCache:
                 ledger[:] = self._count()
             (self._folder / "drafts").mkdir(parents=True, exist_ok=True)
             descriptor = open_lock(self._folder / "in-use")
+            try:
+                make_room_after(descriptor)
+            except OSError:
+                os.close(descriptor)
+                raise
             if lock(descriptor, fcntl.LOCK_EX):  # then their writers are dead
                 ledger[0] -= sum(map(_remove, _matching(self._folder / "drafts", _DRAFT)))
             lock(descriptor, fcntl.LOCK_SH)

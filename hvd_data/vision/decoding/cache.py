@@ -13,7 +13,7 @@ from hvd_data.advice import advise
 from hvd_data.native.inputs import Turning
 from hvd_data.runtime.resources import usable_memory
 from hvd_data.runtime.shared_memory import SharedMemory
-from hvd_data.storage.cache.descriptors import make_room_for_descriptors
+from hvd_data.storage.cache.descriptors import make_room_after
 from hvd_data.storage.settings import parse_size
 from hvd_data.storage.source import Version
 from hvd_data.vision.decoding.cache_table import FileKey, Table
@@ -56,7 +56,6 @@ class PixelCache:
         self._scope = scope
         owner = (Table.LAYOUT, os.geteuid(), os.uname().nodename, budget, scope)
         name = "hvd-data-cache-" + hashlib.sha256(ascii(owner).encode()).hexdigest()[:24]
-        make_room_for_descriptors()
         try:
             self.memory = SharedMemory(name, budget, holder)
         except OSError as error:
@@ -66,6 +65,7 @@ class PixelCache:
                 f"There is too little memory for a cache= of {budget:,} bytes. Give a smaller "
                 "size, or raise this process's limit (`ulimit -v`)."
             ) from error
+        make_room_after(self.memory.descriptor)
         self._table = Table(self.memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
