@@ -2,7 +2,8 @@
 
 import functools
 import random
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ _WORDS = 624
 # Where torch's state has them, in words of 8 bytes. Checkpoints hold such states, so this does not
 # change; a test pins it. The lower half of `_LEFT` counts the words left, plus one.
 _LEFT, _NEXT, _FIRST_WORD = 1, 2, 3
+_WHOLE_TWISTER = struct.Struct(f"{_WORDS + 1}Ii")
 _LOWER_HALF = (1 << 32) - 1
 
 
@@ -35,25 +37,31 @@ class GeneratorStates:
     def take(self) -> bool:
         """Copy the global generators to the first slot. False if one is no Mersenne Twister."""
         words, positions = self._words[0], self._positions[0]
+        self._taken: list[tuple[Callable[[Any], Any], Any]] = []
         if self._uses_python:
-            _, state, gauss = random.getstate()
-            words[0], positions[0] = state[:_WORDS], state[_WORDS]
+            _, state, gauss = taken = random.getstate()
+            _WHOLE_TWISTER.pack_into(
+                self.array.view(np.uint8).data, 0, *state[:_WORDS], 0, state[_WORDS]
+            )
             self.array["has_gauss"], self.array["gauss"] = gauss is not None, gauss or 0
+            self._taken.append((random.setstate, taken))
         if self._uses_numpy:
             numpy_state: Any = np.random.get_state(legacy=False)
             if numpy_state["bit_generator"] != "MT19937":
                 return False
             words[1], positions[1] = numpy_state["state"]["key"], numpy_state["state"]["pos"]
-        twister = torch.default_generator.get_state().numpy().view(np.uint64)
+            self._taken.append((np.random.set_state, numpy_state))
+        torch_state = torch.default_generator.get_state()
+        twister = torch_state.numpy().view(np.uint64)
         words[2] = twister[_FIRST_WORD : _FIRST_WORD + _WORDS]
         positions[2] = _WORDS + 1 - (twister.item(_LEFT) & _LOWER_HALF)
-        self._taken = self.array.tobytes()
+        self._taken.append((torch.default_generator.set_state, torch_state))
         return True
 
     def undo(self) -> None:
         """Set the global generators back to what `take` found."""
-        self.array[:] = np.frombuffer(self._taken, self.array.dtype)
-        self.give()
+        for restore, state in self._taken:
+            restore(state)
 
     def give(self, slot: int = 0) -> None:
         """Set the global generators to where the core left them."""

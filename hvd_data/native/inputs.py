@@ -1,6 +1,7 @@
 """Where the core finds one image for each slot of a request. Needs no torch."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvd_data.native import core
-from hvd_data.native.ops import FixedOp
 
 Integers = NDArray[np.int64]
+_TWO_NUMBERS = ctypes.c_int64 * 2
 Turning = Literal["ignore", "apply", "refuse"]
 
 
@@ -86,17 +87,10 @@ class Inputs:
     reduce_to: int | None = None
     alpha: Literal["drop", "unless_flat", "refuse"] = "drop"
     palette: int | None = None  # the CRC of the PLTE chunk that a mask must have; 0 for none
-    edits: Sequence[FixedOp] = ()  # made before a program's own
 
     def for_core(self, kept: list[Any]) -> Any:
         """The C struct. What it points to goes into `kept`."""
-
-        def address(array: NDArray[Any] | None, dtype: Any = np.int64) -> int | None:
-            if array is None:
-                return None
-            kept.append(dense := np.ascontiguousarray(array, dtype))
-            return dense.ctypes.data
-
+        address = functools.partial(_address, kept)
         kept.append(self)
         declared = core.declarations()
         located = self.located
@@ -127,29 +121,55 @@ class Inputs:
             inputs.planar = located.planar
             inputs.channels = first if located.planar else third
             inputs.shape = (second, third) if located.planar else (first, second)
-        if self.edits:
-            kept.append(
-                ops := (declared.types["Op"] * len(self.edits))(*[e.op for e in self.edits])
-            )
-            inputs.edits = ctypes.addressof(ops), len(ops)
         if self.cache is not None:
             inputs.cache = address(np.frombuffer(self.cache.view, np.uint8), np.uint8)
             inputs.cache_size, inputs.cache_descriptor = self.cache.size, self.cache.descriptor
         return inputs
 
 
-def decoded(image: Any) -> Inputs:
+def _address(kept: list[Any], array: NDArray[Any] | None, dtype: Any = np.int64) -> int | None:
+    if array is None:
+        return None
+    kept.append(dense := np.ascontiguousarray(array, dtype))
+    return dense.ctypes.data
+
+
+class OneImage:
+    """The `Inputs` of one image in `owner`'s memory. It is cheap enough to make for each sample."""
+
+    def __init__(self, owner: Any, address: int, size: int = 0, **fields: Any) -> None:
+        self._owner, self._place = owner, _TWO_NUMBERS(address, size)
+        start = ctypes.addressof(self._place)
+        self._struct = core.declarations().types["Inputs"](starts=start, sizes=start + 8, **fields)
+
+    def for_core(self, kept: list[Any]) -> Any:
+        kept.append(self)
+        return self._struct
+
+
+AnyInputs = Inputs | OneImage
+
+
+def encoded(content: bytes, max_pixels: int) -> OneImage:
+    """A file, whose orientation is ignored."""
+    address = ctypes.c_void_p.from_buffer(ctypes.c_char_p(content)).value
+    return OneImage(content, address or 0, len(content), max_pixels=max_pixels)
+
+
+def decoded(image: Any) -> OneImage:
     """One Pillow image, RGB or L; one (1 or 3, h, w) tensor of bytes; or one mask below 65,536."""
     if isinstance(image, Image.Image):
         # Pillow keeps four bytes for an RGB pixel, so this is a plain copy.
-        raw = image.tobytes("raw", {"RGB": "RGBX", "L": "L"}[image.mode])
-        pixels = np.frombuffer(raw, np.uint8).reshape(1, image.height, image.width, -1)
-        return Inputs(Decoded(pixels, FIRST))
-    array = image.numpy()
-    if array.ndim == 2 and array.dtype != np.uint8:
-        array = np.stack([array, array >> 8, array >> 16]).astype(np.uint8)
-    elif array.ndim == 2:
-        array = array[None]
-    if (interleaved := array.transpose(1, 2, 0)).flags.c_contiguous:
-        return Inputs(Decoded(interleaved[None], FIRST))
-    return Inputs(Decoded(np.ascontiguousarray(array)[None], FIRST, planar=True))
+        layout = {"RGB": "RGBX", "L": "L"}[image.mode]
+        raw = np.frombuffer(image.tobytes("raw", layout), np.uint8)
+        return OneImage(raw, raw.ctypes.data, channels=len(layout), shape=image.size[::-1])
+    if image.ndim == 2 and image.itemsize > 1:
+        image = (image >> image.new_tensor([0, 8, 16])[:, None, None]).byte()
+    elif image.ndim == 2:
+        image = image[None]
+    channels, height, width = image.shape
+    is_planar = image.stride() != (1, width * channels, channels)
+    image = image.contiguous() if is_planar else image
+    return OneImage(
+        image, image.data_ptr(), channels=channels, planar=is_planar, shape=(height, width)
+    )

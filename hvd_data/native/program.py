@@ -43,13 +43,19 @@ class Form(NamedTuple):
     def of(self, output: torch.Tensor) -> Any:
         """What the transform would have given."""
         if self.kind is Image.Image:
-            channels, height, width = output.shape
-            pixels: Any = np.ascontiguousarray(output.permute(1, 2, 0).numpy())
-            return Image.frombytes("RGB" if channels == 3 else "L", (width, height), pixels)
+            return _pillow_image(output.numpy())
         return output if self.kind is torch.Tensor else output.as_subclass(self.kind)
 
 
-PILLOW = Form(Image.Image, torch.uint8, channels_last=True)
+def _pillow_image(planes: Any) -> Image.Image:
+    channels, height, width = planes.shape
+    if channels == 3 and (pixels := planes.transpose(1, 2, 0)).flags.c_contiguous:
+        return Image.frombytes("RGB", (width, height), pixels)
+    bands = [Image.frombytes("L", (width, height), np.ascontiguousarray(one)) for one in planes]
+    return bands[0] if channels == 1 else Image.merge("RGB", bands)
+
+
+PILLOW = Form(Image.Image, torch.uint8)
 _PILLOW_FORMS = {"RGB": PILLOW, "L": PILLOW._replace(channels=1)}
 
 

@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from hvd_data.native import core
 from hvd_data.native.core import Status
 from hvd_data.native.generators import GeneratorStates
-from hvd_data.native.inputs import Inputs, Integers
+from hvd_data.native.inputs import AnyInputs, Integers
 from hvd_data.native.memory import BatchMemory, plain_tensor
+from hvd_data.native.ops import FixedOp
 from hvd_data.native.program import Program, Shape
 from hvd_data.native.seek_tables import seek_table_memory
+
+_STATUSES = list(Status)
 
 
 class Request:
@@ -36,7 +39,7 @@ class Request:
         self.count = len(seeds) if seeds is not None else len(states.array) if states else 0
         self.rows = np.arange(self.count) if rows is None else np.ascontiguousarray(rows, np.int64)
         self.stamps, self.busy = np.zeros(self.count, np.uint64), np.zeros(self.count, np.bool_)
-        self.inputs: Sequence[Inputs] = ()
+        self.inputs: Sequence[AnyInputs] = ()
         self._seeds = None if seeds is None else np.ascontiguousarray(seeds, np.uint32)
         types = core.declarations().types
         self._outputs = (types["Output"] * len(outputs))(
@@ -58,7 +61,7 @@ class Request:
         )
         self.address = ctypes.addressof(self._for_core)
 
-    def read_from(self, inputs: Sequence[Inputs]) -> "Request":
+    def read_from(self, inputs: Sequence[AnyInputs]) -> "Request":
         """Only while no thread works on it."""
         assert len(inputs) == self.program.sources
         self.inputs = inputs
@@ -87,34 +90,47 @@ class Renderer:
         """`memory` is for outputs that go into no batch."""
         self._allocate = plain_tensor if memory is None else memory.tensor
         self._core = library = core.library()
+        self._given = (core.declarations().types["Inputs"] * 2)()
         seek_table_memory()
         self.address = core.owned_by(self, library.hvd_renderer_new(), library.hvd_renderer_free)
 
     def render(
-        self, request: Request, slot: int, given: Sequence[Inputs] | None = None
+        self, request: Request, slot: int, given: Sequence[AnyInputs] | None = None
     ) -> Rendering | Status:
         """A slot, from its inputs or from those `given`, into the request's outputs if it fits."""
         status = self.prepare(request, slot, given)
         return self.finish(request, slot) if status is Status.DONE else status
 
-    def prepare(self, request: Request, slot: int, given: Sequence[Inputs] | None) -> Status:
-        """The first half of `render`: it opens the inputs, and makes the draws."""
-        types = core.declarations().types
+    def prepare(
+        self,
+        request: Request,
+        slot: int,
+        given: Sequence[AnyInputs] | None,
+        edits: Sequence[FixedOp] = (),
+    ) -> Status:
+        """The first half of `render`: it opens the inputs, and makes the draws.
+
+        `edits` are made to the first input given, before the program's own.
+        """
         assert len(request.inputs if given is None else given) == request.program.sources
-        self._kept: list[Any] = []
-        inputs = [one.for_core(self._kept) for one in given or ()]
-        self._given = (types["Inputs"] * len(inputs))(*inputs) if inputs else None
-        self._shapes = (types["Shape"] * (1 + len(request.program.forms)))()
-        arguments = self.address, request.address, slot, self._given, self._shapes
-        return Status(self._core.hvd_prepare(*arguments))
+        self._kept: list[Any] = [edits]
+        for place, one in enumerate(given or ()):
+            self._given[place] = one.for_core(self._kept)
+        if edits:
+            ops = (core.declarations().types["Op"] * len(edits))(*[one.op for one in edits])
+            self._kept.append(ops)
+            self._given[0].edits = ctypes.addressof(ops), len(ops)
+        self._sides = (ctypes.c_int64 * (2 + 2 * len(request.program.forms)))()
+        arguments = self.address, request.address, slot, self._given if given else None, self._sides
+        return _STATUSES[self._core.hvd_prepare(*arguments)]
 
     @property
     def source_shape(self) -> Shape:
         """Of what was prepared last."""
-        return self._shapes[0].height, self._shapes[0].width
+        return self._sides[0], self._sides[1]
 
     def finish(self, request: Request, slot: int) -> Rendering | Status:
-        source, *shapes = [(shape.height, shape.width) for shape in self._shapes]
+        source, *shapes = zip(self._sides[::2], self._sides[1::2], strict=True)
         in_batch = shapes == [output.shape[-2:] for output in request.outputs]
         if in_batch:
             outputs = [output[int(request.rows[slot])] for output in request.outputs]

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 from torchvision.transforms import v2
 
 from hvd_data.datasets.composed.walk import BAD_INDEX, ingredients_of, innermost_datasets, shares
-from hvd_data.datasets.ingredients import Ingredients
+from hvd_data.datasets.ingredients import Ingredients, OwnDataset
 from hvd_data.native import core
+from hvd_data.native.allocator import keep_freed_memory
+from hvd_data.native.memory import BatchMemory
 from hvd_data.native.program import Program
 from hvd_data.pipeline.recognition import recognise_dataset
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
@@ -72,7 +75,9 @@ class _Reader:
         self._whole = recognise_dataset(dataset, checks).datasets
         self._ingredients = dict(staged_datasets(dataset))
         self._ingredients |= {key: one.ingredients for key, one in self._whole.items()}
-        self._runner = ProgramRunner()
+        # In a worker, the C library's allocator reuses memory of any size.
+        is_worker = get_worker_info() is not None and keep_freed_memory()
+        self._runner = ProgramRunner(memory=None if is_worker else BatchMemory())
         self._stages: dict[int, Stages] = {}  # by the id of their dataset
         self.held = HeldTransforms(dataset, self._runner, checks)
 
@@ -107,9 +112,9 @@ class _Reader:
 
 
 def staged_datasets(dataset: Any) -> Iterator[tuple[int, Ingredients]]:
-    """By id, the innermost datasets whose files the core can decode for any transform."""
+    """By id, this package's innermost datasets. The core decodes their files for any transform."""
     for inner in innermost_datasets(dataset):
-        found = ingredients_of(inner)
+        found = ingredients_of(inner) if isinstance(inner, OwnDataset) else ""
         if isinstance(found, str) or found.transform is None:
             continue
         if len(found.sources) == 1 or found.mask_dtype is not None:

@@ -208,17 +208,17 @@ def _name(step: Any) -> str | None:
 
 
 def _is_its_own(step: Any) -> bool:
-    kind = type(step)
-    return (
-        kind.__module__.startswith("albumentations.")
-        and sys.modules["albumentations"].__version__ == _VERSION
-        and vars(step).keys().isdisjoint(_methods(kind))
-    )
+    methods = _methods(type(step))
+    return methods is not None and methods.isdisjoint(vars(step))
 
 
 @functools.cache
-def _methods(kind: type[Any]) -> frozenset[str]:
-    return frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
+def _methods(kind: type[Any]) -> frozenset[str] | None:
+    """Those that an object could have replaced. None for a class that is not the library's."""
+    if not kind.__module__.startswith("albumentations."):
+        return None
+    names = frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
+    return names if sys.modules["albumentations"].__version__ == _VERSION else None
 
 
 def _pixels(image: Any) -> Any:

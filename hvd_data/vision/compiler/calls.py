@@ -3,77 +3,74 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hvd_data.native.core import Status
 from hvd_data.native.generators import GeneratorStates
-from hvd_data.native.inputs import Inputs, decoded
+from hvd_data.native.inputs import AnyInputs, decoded
 from hvd_data.native.memory import BatchMemory
 from hvd_data.native.numbers import Number
-from hvd_data.native.ops import parts_of
+from hvd_data.native.ops import FixedOp, parts_of
 from hvd_data.native.program import Program, Shape
 from hvd_data.native.request import Renderer, Rendering, Request
 
+_NO_LOCK = contextlib.nullcontext()
 _UNRANDOM = {"constant", "resize", "resize_short", "center_crop", "pad"}
 
 
-@dataclass(frozen=True)
-class Unread:
-    """A sample's images, which the core may yet read itself. `load` has Pillow do it."""
+class Unread(NamedTuple):
+    """A sample's images, which the core may yet read and edit itself. `load` has Pillow do both."""
 
-    inputs: Sequence[Inputs]
+    inputs: Sequence[AnyInputs]
     load: Callable[[], Sequence[Any]]
+    edits: Sequence[FixedOp] = ()
 
 
 class ProgramRunner:
     """One thread's. Threads that share a `lock` never get the same draws."""
 
-    def __init__(self, lock: AbstractContextManager[Any] | None = None) -> None:
-        self._renderer = Renderer(BatchMemory())
+    def __init__(
+        self, lock: AbstractContextManager[Any] | None = None, memory: BatchMemory | None = None
+    ) -> None:
+        self._renderer = Renderer(memory)
         self._lock = lock or contextlib.nullcontext()
         self._requests: dict[int, tuple[Request, GeneratorStates | None]] = {}
 
     def run(self, program: Program, images: Unread) -> Rendering | None:
         """None, with nothing drawn, where only the transform itself knows the answer."""
-        rendering = self._render(program, images.inputs)
+        rendering = self.attempt(program, images)
         if rendering is Status.NEEDS_PIXELS:
             loaded = [decoded(image) for image in images.load() if image is not None]
-            rendering = self._render(program, loaded)
+            rendering = self.attempt(program, Unread(loaded, images.load))
         return rendering if isinstance(rendering, Rendering) else None
 
-    def render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | None:
+    def attempt(self, program: Program, images: Unread) -> Rendering | Status:
         """Without Pillow's help."""
-        rendering = self._render(program, inputs)
-        return rendering if isinstance(rendering, Rendering) else None
+        request, states = self._request(program)
+        with self._lock if states else _NO_LOCK:
+            if states and not states.take():
+                return Status.DECLINED
+            status = self._renderer.prepare(request, 0, images.inputs, images.edits)
+            if status is not Status.DONE:
+                return status
+            if states:
+                states.give()
+        rendering = self._renderer.finish(request, 0)
+        if states and not isinstance(rendering, Rendering):
+            states.undo()
+        return rendering
 
-    def shape_of(self, program: Program, inputs: Sequence[Inputs]) -> Shape | None:
+    def shape_of(self, program: Program, images: Unread) -> Shape | None:
         """Of the first input, from its header. The program must draw nothing."""
-        status = self._renderer.prepare(self._request(program)[0], 0, inputs)
+        status = self._renderer.prepare(self._request(program)[0], 0, images.inputs)
         return self._renderer.source_shape if status is Status.DONE else None
 
     def _request(self, program: Program) -> tuple[Request, GeneratorStates | None]:
         if id(program) not in self._requests:
             self._requests[id(program)] = _request_for(program)
         return self._requests[id(program)]
-
-    def _render(self, program: Program, inputs: Sequence[Inputs]) -> Rendering | Status:
-        request, states = self._request(program)
-        if states is None:
-            return self._renderer.render(request, 0, inputs)
-        with self._lock:
-            status = (
-                self._renderer.prepare(request, 0, inputs) if states.take() else Status.DECLINED
-            )
-            if status is not Status.DONE:
-                return status
-            states.give()
-        rendering = self._renderer.finish(request, 0)
-        if not isinstance(rendering, Rendering):
-            states.undo()
-        return rendering
 
 
 def _request_for(program: Program) -> tuple[Request, GeneratorStates | None]:

@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from hvd_data.native import core
+from hvd_data.native.memory import BatchMemory
 from hvd_data.vision.compiler.albumentations import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner
 from hvd_data.vision.compiler.deferred.picture import deferring
@@ -102,7 +103,9 @@ class Compiled(Wrapper):
                 raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
             own.stages, own.opener = None, Opener(self._exif)
             if core.problem() is None:
-                own.stages = Stages(self.transform, ProgramRunner(runtime.lock), runtime.checks)
+                own.stages = Stages(
+                    self.transform, ProgramRunner(runtime.lock, BatchMemory()), runtime.checks
+                )
             own.transform, own.settings = self.transform, TransformSettings(self.transform)
         stages: Stages | None = own.stages
         return stages

@@ -7,6 +7,9 @@ import torch
 from hvd_data.libraries import TRUSTED_LIBRARIES
 from hvd_data.vision.compiler.steps import Wrapper
 
+# The containers of every torch module that have no bearing on a call.
+_IDLE = vars(torch.nn.Module()).keys() - {"_forward_hooks", "_forward_pre_hooks", "_modules"}
+
 
 class TransformSettings:
     """Of the libraries' objects within a transform. The user's own steps always run as they are."""
@@ -32,8 +35,10 @@ class TransformSettings:
             self._containers.append(value)
             self._copies.append(value.copy())
         if isinstance(value, dict | list | tuple):
-            for part in value.values() if isinstance(value, dict) else value:
-                self._note(part)
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            for name, part in parts:
+                if name not in _IDLE:
+                    self._note(part)
         elif isinstance(value, Wrapper):
             self._note(value.transform)
         elif type(value).__module__.partition(".")[0] in TRUSTED_LIBRARIES and hasattr(

@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps, PngImagePlugin
+from torchvision.transforms.functional import to_tensor
 
 from hvd_data.vision.compiler.deferred import pixels
 from hvd_data.vision.compiler.deferred.opening import opening_deferred
@@ -60,6 +61,10 @@ def poke(image, dice, other):
     return before
 
 
+def described(array):
+    return array.tobytes(), array.shape, array.flags.c_contiguous, array.flags.writeable
+
+
 def leave(image, dice, other):
     with image:
         return None
@@ -103,7 +108,8 @@ EXACT = [
     lambda im, dice, _: dict(im.getexif()),
     lambda im, dice, _: im.close(),
     lambda im, dice, _: im.fp.close(),
-    lambda im, dice, _: np.asarray(im).tobytes(),
+    lambda im, dice, _: described(dice.choice([np.array, np.asarray])(im)),
+    lambda im, dice, _: described(to_tensor(im).numpy()),
     lambda im, dice, _: encoded(im, "BMP"),
     lambda im, dice, _: dice.choice([copy.copy, copy.deepcopy, Image.Image.copy])(im),
     lambda im, dice, _: pickle.loads(pickle.dumps(im)),
@@ -202,11 +208,11 @@ def test_what_the_core_declines_is_replayed_in_pillow(monkeypatch):
     assert image.tobytes() == edited().tobytes()
 
 
-def test_no_edit_is_made_more_than_twice(monkeypatch):
+def test_pixels_that_are_asked_for_again_and_again_are_kept(monkeypatch):
     runs, real = [], pixels.planes_of
 
     def counting(unread, *arguments, **keywords):
-        runs.append(len(unread.inputs[0].edits))
+        runs.append(len(unread.edits))
         return real(unread, *arguments, **keywords)
 
     monkeypatch.setattr(pixels, "planes_of", counting)
@@ -214,9 +220,9 @@ def test_no_edit_is_made_more_than_twice(monkeypatch):
         image = Image.open(io.BytesIO(encoded(picture(90, 70), "JPEG")))
         blurred = image.filter(ImageFilter.GaussianBlur(2)).transpose(0)
         for left in range(5):
-            blurred.crop((left, 0, 50, 50)).tobytes()
+            np.array(blurred.crop((left, 0, 50, 50)))
         del image, blurred
-    assert runs == [3, 2, 1, 1, 1, 1]
+    assert runs == [3, 3, 2, 1, 1, 1]
 
 
 def test_other_threads_and_later_code_see_pillow_as_it_was():

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,14 +10,15 @@ from typing import Any
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from hvd_data.native import core
-from hvd_data.native.inputs import InMemory, Inputs
+from hvd_data.native.inputs import encoded
 from hvd_data.native.seek_tables import seek_table_memory
 from hvd_data.vision.compiler.calls import Unread
 from hvd_data.vision.compiler.deferred.picture import Deferred, defer, deferring
-from hvd_data.vision.compiler.deferred.pixels import CHANNELS, Pixels, planes_of
+from hvd_data.vision.compiler.deferred.pixels import CHANNELS, MOST_USES, Pixels, planes_of
 from hvd_data.vision.compiler.stand_ins import changed, stand_in_for
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
+_OWN = threading.local()
 FEWEST_PIXELS = 64 * 64  # Pillow reads a smaller picture in the time that a call of the core takes
 _MOST_BYTES_A_PIXEL = 16  # a longer file holds more than this picture
 
@@ -25,7 +27,10 @@ _MOST_BYTES_A_PIXEL = 16  # a longer file holds more than this picture
 def opening_deferred() -> Iterator[None]:
     """For this thread alone. Others get Pillow's own images meanwhile."""
     with changed({"Image.open": _register}), deferring():
-        yield
+        try:
+            yield
+        finally:
+            _OWN.last = None
 
 
 class _DeferredFile(Deferred):
@@ -40,16 +45,19 @@ class _DeferredFile(Deferred):
             return
         if self.format == "PNG" and not _ends_with_its_pixels(content, self.tile[0][2]):
             return
-        inputs = Inputs(InMemory.of([content]), max_pixels=pillows_pixel_limit())
+        inputs = encoded(content, pillows_pixel_limit())
         unread = Unread([inputs], functools.partial(_in_pillow, self.__class__, content))
         seek_table_memory()
-        if core.library().hvd_is_known_sound(content, len(content)):
+        # A sample with many views needs all of its picture, and the next one will too.
+        is_wanted_whole = getattr(_OWN, "last", None) and _OWN.last.uses > MOST_USES
+        if not is_wanted_whole and core.library().hvd_is_known_sound(content, len(content)):
             pixels = Pixels(self.size, self.mode, unread)
         elif (planes := planes_of(unread, self.mode)) is not None:
             core.library().hvd_note_as_sound(content, len(content))
             pixels = Pixels.of(planes)
         else:
             return
+        _OWN.last = pixels
         if self.format == "PNG":
             self._text, self.png = self.png.im_text, None
         if self._exclusive_fp:

@@ -5,6 +5,7 @@ renders it, and it takes Pillow's own class back. So any call that is not noted 
 """
 
 import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any
 
 import torch
 from PIL import Image
+from torchvision.transforms.functional import to_tensor
 
 from hvd_data.native.program import PILLOW
 from hvd_data.vision.compiler.deferred import edits
@@ -21,6 +23,7 @@ from hvd_data.vision.compiler.stand_ins import set_class, stand_in_for
 
 # Before Pillow 11, `im` was a plain attribute.
 IS_POSSIBLE = isinstance(vars(Image.Image).get("im"), property)
+_TO_TENSOR = to_tensor.__code__
 _MOST_OFFSPRING = 32  # Pillow cuts out a small patch in less time than a call of the core takes
 
 Pictures = list["weakref.ref[Deferred]"]
@@ -95,11 +98,17 @@ class Deferred:
         self._access = weakref.ref(access)
         return access
 
-    def tobytes(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        """NumPy gets a picture's pixels through this."""
-        if arguments or keywords or (pixels := pixels_of(self)) is None:
-            return self.__class__.tobytes(self, *arguments, **keywords)
-        return pixels.array().tobytes()
+    @property
+    def __array_interface__(self: Any) -> Any:
+        if (pixels := pixels_of(self)) is None:
+            return self.__array_interface__
+        # `to_tensor` goes on to separate the channels, which costs nothing if they come apart.
+        # Other code may count on the usual order in memory.
+        is_for_tensor = sys._getframe(1).f_code is _TO_TENSOR
+        array = pixels.array(channels_last=not is_for_tensor)
+        array = array[..., 0] if pixels.mode == "L" else array
+        memory = array.ravel("K").data.toreadonly()
+        return {**array.__array_interface__, "data": memory}
 
     def close(self: Any) -> None:
         if not (self._access and self._access()):

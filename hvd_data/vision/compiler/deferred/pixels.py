@@ -3,7 +3,6 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,15 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from hvd_data.native.inputs import Inputs, decoded
+from hvd_data.native.inputs import decoded
 from hvd_data.native.ops import FixedOp, struct
 from hvd_data.native.program import PILLOW, Packaging, Program, view
+from hvd_data.native.request import Rendering
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 
 Size = tuple[int, int]  # width, height
 CHANNELS = {"L": 1, "RGB": 3}
+MOST_USES = 2
 _OWN = threading.local()
 
 
@@ -33,14 +34,14 @@ class Edit(NamedTuple):
 class Pixels:
     """Their values never change, so any number of pictures may share them.
 
-    They are made from only the region that is asked for. Those asked for a second time are kept
-    whole, so no edit or file is worked on more than twice.
+    They are made from only the region that is asked for. Those asked for a third time are kept
+    whole, so no edit or file is worked on more often than that.
     """
 
     def __init__(self, size: Size, mode: str, origin: "Unread | tuple[Pixels, Edit]") -> None:
         self.size, self.mode, self._origin = size, mode, origin
-        self.offspring = 0
-        self._is_kept = self._was_used = False
+        self.offspring = self.uses = 0
+        self._is_kept = False
 
     @classmethod
     def of(cls, planes: torch.Tensor) -> "Pixels":
@@ -53,7 +54,7 @@ class Pixels:
     @classmethod
     def unread_of(cls, file: Unread) -> "Pixels | None":
         """Of an RGB picture whose header the core can read. Damage shows only in the making."""
-        shape = runner().shape_of(_copying(3, False), file.inputs)
+        shape = runner().shape_of(_copying(3, False), file)
         return None if shape is None else cls(shape[::-1], "RGB", file)
 
     def edited(self, edit: Edit) -> "Pixels":
@@ -65,15 +66,16 @@ class Pixels:
     def unread(self) -> Unread:
         """For one run of the core."""
         for pixels in self._lineage():
-            if pixels._was_used and not pixels._is_kept:
+            pixels.uses += 1
+            if pixels.uses > MOST_USES and not pixels._is_kept:
                 planes = pixels._rendered(pixels._unread(), channels_last=False)
                 pixels._origin, pixels._is_kept = _at_hand(planes), True
-            pixels._was_used = True
         return self._unread()
 
-    def array(self) -> NDArray[np.uint8]:
+    def array(self, *, channels_last: bool = True) -> NDArray[np.uint8]:
         """(h, w, channels), in memory of its own."""
-        return self._rendered(self.unread(), channels_last=True).numpy().transpose(1, 2, 0)
+        planes = self._rendered(self.unread(), channels_last=channels_last)
+        return planes.numpy().transpose(1, 2, 0)
 
     def image(self) -> Image.Image:
         image: Image.Image = PILLOW.of(self._rendered(self.unread(), channels_last=True))
@@ -95,8 +97,8 @@ class Pixels:
         if not edits:
             return source
         edits.reverse()
-        inputs = replace(source.inputs[0], edits=[op for edit in edits for op in edit.ops])
-        return Unread([inputs], functools.partial(_replay, source, edits))
+        ops = [op for edit in edits for op in edit.ops]
+        return Unread(source.inputs, functools.partial(_replay, source, edits), ops)
 
     def _rendered(self, unread: Unread, *, channels_last: bool) -> torch.Tensor:
         planes = planes_of(unread, self.mode, channels_last=channels_last)
@@ -109,13 +111,12 @@ class Pixels:
 
 def planes_of(unread: Unread, mode: str, *, channels_last: bool = False) -> torch.Tensor | None:
     """All of an image, as (channels, h, w). None where the core leaves it to Pillow."""
-    rendering = runner().render(_copying(CHANNELS[mode], channels_last), unread.inputs)
-    return None if rendering is None else rendering.outputs[0]
+    rendering = runner().attempt(_copying(CHANNELS[mode], channels_last), unread)
+    return rendering.outputs[0] if isinstance(rendering, Rendering) else None
 
 
 def _at_hand(planes: torch.Tensor) -> Unread:
-    inputs: Inputs = decoded(planes)
-    return Unread([inputs], lambda: [PILLOW.of(planes)])
+    return Unread([decoded(planes)], lambda: [PILLOW.of(planes)])
 
 
 def _replay(source: Unread, edits: Sequence[Edit]) -> list[Any]:
