@@ -96,7 +96,11 @@ class _Reader:
         unread = Unread(inputs, cache(partial(ingredients.load, inner)))
         if key in self._whole:
             program = self._whole[key].program
-            if (rendering := self._runner.run(program, unread)) is None:
+            try:
+                rendering = self._runner.run(program, unread)
+            except OSError:  # the dataset may have its own answer to a bad file
+                return None
+            if rendering is None:
                 return None
             return ingredients.sample(inner, program.result(rendering.outputs, rendering.source))
         if key not in self._stages:

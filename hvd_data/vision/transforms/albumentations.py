@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torchvision import tv_tensors
 
 Run = Callable[..., dict[str, Any]]
 
@@ -50,6 +49,7 @@ def _mask_like(given: torch.Tensor, made: Any) -> Any:
 def _with_boxes(pipeline: Any, run: Run, image: Any, target: dict[str, Any]) -> tuple[Any, Any]:
     """The boxes come back as they went in, `xyxy` in pixels, whatever the pipeline's format."""
     from albumentations.core import bbox_utils  # type: ignore[import-untyped]
+    from torchvision import tv_tensors  # it takes seconds to import
 
     if (processor := getattr(pipeline, "processors", {}).get("bboxes")) is None:
         raise ValueError(
