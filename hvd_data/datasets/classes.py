@@ -57,7 +57,7 @@ def check_no_twins(classes: Iterable[str], source: str) -> None:
     """Names that differ only in case or spacing are most likely one class."""
     first_spelling: dict[str, str] = {}
     for name in classes:
-        words = unicodedata.normalize("NFKC", composed(name)).rstrip(".").split()
+        words = unicodedata.normalize("NFKC", composed(name)).rstrip(".\0").split()
         # "A" and "a" are the classes of handwriting sets.
         key = " ".join(words).casefold() if len("".join(words)) > 1 else composed(name)
         if (twin := first_spelling.setdefault(key, name)) != name:

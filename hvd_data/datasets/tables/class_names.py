@@ -17,6 +17,11 @@ from hvd_data.datasets.tables.sheet import Sheet
 from hvd_data.datasets.tables.tags import likely_separator
 
 _TEXT_NAME = re.compile(r".*(caption|text|prompt|sentence|description|transcript(ion)?)s?\d*")
+# With thousands marks, a currency or percent sign, or an accountant's minus.
+_NEARLY_A_NUMBER = re.compile(
+    r"[-+($€£]*\d{1,3}([.,'\s]\d{3})+([.,]\d+)?\)?|[($€£]\s?[\d.,]+\)?|-?[\d.,]+\s?[-%€]|-?inf"
+    r"|[\uff0d-\uff19]+"
+)
 _MOST_UNUSED = 100_000  # class numbers that `classes` lists although no row has them
 _CONFIRM = "classes= if these are the classes' names"
 
@@ -86,21 +91,22 @@ class LabelColumn:
         counts = dict(zip(self.lines, np.bincount(self.codes).tolist(), strict=True))
         words = sum(len(cell.split()) for cell in cells) / len(cells)
         strays = [cell for cell in cells if not is_number(cell)]
+        odd = [cell for cell in strays if _NEARLY_A_NUMBER.fullmatch(cell)]
+        stray_rows = sum(map(counts.__getitem__, strays))
         is_text = 10 * len(cells) >= 9 * rows and (words >= 6 or (words >= 3 and rows >= 20))
         if is_text or (_TEXT_NAME.fullmatch(folded(name)) and 2 * len(cells) > rows > 2):
             cure = f", read it as text with ImageList(paths, texts), pass {_CONFIRM}"
             refuse(self.error(cells[0], f"holds free text, such as {cells[0]!r:.80}", cure))
-        elif separator := likely_separator(cells, name):
+        elif not odd and (separator := likely_separator(cells, name)):
             cell = next((cell for cell in cells if separator in cell), cells[0])
             cure = f", pass tags={separator!r} for a 0/1 vector, pass {_CONFIRM}"
             refuse(self.error(cell, f"seems to hold several labels, {cell!r:.80}", cure))
-        elif len(strays) < len(cells) and (
-            strays == ["None"]
-            or (len(strays) <= 2 and 20 * sum(map(counts.__getitem__, strays)) <= rows)
-        ):
-            refuse(
-                self.error(strays[0], f"holds {some(strays)} among numbers", f", pass {_CONFIRM}")
-            )
+        elif odd:
+            problem = f"holds {odd[0]!r}, which is not written as a plain number like -1234.5"
+            refuse(self.error(odd[0], problem, f", pass {_CONFIRM}"))
+        elif len(strays) <= 2 and (strays == ["None"] != cells or 4 * stray_rows <= rows):
+            problem = f"holds {some(strays)} among numbers"
+            refuse(self.error(strays[0], problem, f", pass {_CONFIRM}"))
 
 
 def number_names(

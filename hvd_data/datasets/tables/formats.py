@@ -20,6 +20,7 @@ from hvd_data.datasets.tables.source import (
 )
 from hvd_data.datasets.tables.workbook import workbook_grid
 
+_JSON = re.compile(r'\s*(\[\s*)?(\{\s*(".*"\s*:|$)|\[\s*$)')
 _MAX_KEYS = 10_000
 _PARQUET_TIMES = 200  # paths with a long common start compress about half as well
 
@@ -32,7 +33,7 @@ def open_grid(file: TableFile, locator: Locator, sheet: str | int | None = None)
     if start.startswith(PARQUET):
         return _parquet(file)
     sample = list(islice(filter(str.strip, file.lines()), SAMPLE_ROWS))
-    if sample and re.match(r'\s*(\[\s*)?(\{\s*(".*"\s*:|$)|\[\s*$)', sample[0]):
+    if any(map(_JSON.match, sample[:2])):  # a comment may come first
         return _json_lines(file)
     splitter = choose_splitter(sample, locator)
     return Grid(lambda: splitter.rows(file.lines(), file.path), splitter.separator)

@@ -21,7 +21,7 @@ from hvd_data.datasets.split_names import role_of, training_twin
 from hvd_data.datasets.tables.class_names import LabelColumn, number_names
 from hvd_data.datasets.tables.columns import label_columns_of
 from hvd_data.datasets.tables.grid import Nested
-from hvd_data.datasets.tables.locating import Locator, has_extension, on_disk, tidy_path
+from hvd_data.datasets.tables.locating import Locator, has_extension, tidy_path
 from hvd_data.datasets.tables.numbers import NumberReader
 from hvd_data.datasets.tables.sheet import Column, Sheet
 from hvd_data.datasets.tables.source import TableFile
@@ -155,7 +155,7 @@ def _read_column(
 
 def _paths(
     sheet: Sheet, take_labels: Callable[[int, list[str]], None], needs_images: bool = True
-) -> Iterator[str]:
+) -> Iterator[str | bytes]:
     for line, cells in sheet.rows():
         take_labels(line, cells)
         if not needs_images:
@@ -166,4 +166,4 @@ def _paths(
         if found is None and not complete:
             problem = f"there is no image called {name!r} in {sheet.locator.root}"
             raise sheet.error(line, f"{problem}; add it or delete the row")
-        yield found or on_disk(tidy_path(name))
+        yield found or tidy_path(name).encode("utf-8", "surrogateescape")

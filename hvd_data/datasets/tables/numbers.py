@@ -5,7 +5,7 @@ import re
 from hvd_data.datasets.tables.numerals import GAPS, TRUTH, is_number, with_point
 from hvd_data.datasets.tables.sheet import Sheet
 
-_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST = 3.4e38  # of float32
 
 
@@ -17,6 +17,7 @@ class NumberReader:
         self._first_with: dict[str, tuple[int, str]] = {}
         # Semicolons are what spreadsheets use where the comma is the decimal mark.
         self._comma_is_decimal = sheet.separator == ";"
+        self._point_is_decimal = sheet.separator != ";"
 
     def read(self, line: int, cells: list[str]) -> list[float]:
         return self.read_texts(line, [cells[column] for column in self._columns])
@@ -26,6 +27,9 @@ class NumberReader:
         for mark in ".,":
             if mark in joined and mark not in self._first_with:
                 self._first_with[mark] = line, next(text for text in texts if mark in text)
+        if not self._point_is_decimal and "." in joined:
+            pointed = (text for text in texts if "." in text)
+            self._point_is_decimal = not all(map(_MAYBE_THOUSANDS.fullmatch, pointed))
         try:
             values = list(map(float, texts))
             # `float` also takes "nan", "inf" and "1_0".
@@ -36,17 +40,14 @@ class NumberReader:
         return [self._read_cell(line, *cell) for cell in zip(self._columns, texts, strict=True)]
 
     def finish(self) -> None:
-        if "," not in self._first_with:
-            return
-        line, text = self._first_with[","]
-        if "." in self._first_with:
-            other_line, other = self._first_with["."]
-            problem = f"{text!r} has a comma, but {other!r} in line {other_line} has a point"
-        elif not self._comma_is_decimal:
-            problem = f"the comma in {text!r} could mark decimals or thousands"
-        else:
-            return
-        raise self._sheet.error(line, f"{problem}; write numbers as 1234.5")
+        point, comma = map(self._first_with.get, ".,")
+        if point and comma:
+            problem = f"{comma[1]!r} has a comma, but {point[1]!r} in line {point[0]} has a point"
+            raise self._sheet.error(comma[0], f"{problem}; write numbers as 1234.5")
+        first = point or comma
+        if first and not (self._point_is_decimal if point else self._comma_is_decimal):
+            problem = f"the mark in {first[1]!r} could be for decimals or thousands"
+            raise self._sheet.error(first[0], f"{problem}; write numbers as 1234.5")
 
     def _read_cell(self, line: int, column: int, text: str) -> float:
         if not text or text in GAPS:
