@@ -72,7 +72,7 @@ class ImageDataset(OwnDataset):
     def sample_path(self, index: int) -> str:
         return self.files.path(index)
 
-    def ingredients(self) -> Ingredients:
+    def ingredients(self) -> Ingredients | str:
         return OneImage(self)
 
     @abstractmethod

@@ -1,8 +1,8 @@
-"""The ingredients of torchvision's datasets, which keep their own meaning."""
+"""The ingredients of torchvision's and timm's datasets, which keep their own meaning."""
 
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,25 @@ def torchvision_ingredients(dataset: Any) -> Ingredients | str | None:
         return (
             _Cifar(dataset) if is_known and data.shape[3:] == (3,) else "its data is no RGB array"
         )
-    return None
+    return _TimmFolder(dataset) if _is_timm_folder(dataset) else None
+
+
+def _is_timm_folder(dataset: Any) -> bool:
+    """By name, since timm is optional."""
+    readers = {
+        "ImageDataset": dataset,
+        "ReaderImageFolder": getattr(dataset, "__dict__", {}).get("reader"),
+    }
+    for name, one in readers.items():
+        reading = getattr(type(one), "__getitem__", None)
+        if (
+            reading is None
+            or not is_unpatched(reading)
+            or reading.__qualname__ != f"{name}.__getitem__"
+        ):
+            return False
+    is_plain = not dataset.load_bytes and getattr(dataset, "additional_features", None) is None
+    return is_plain and dataset.input_img_mode == "RGB"
 
 
 def _is_pillow(loader: Any) -> bool:
@@ -60,10 +78,20 @@ class _Labelled(Ingredients):
 class _Folder(_Labelled):
     @property
     def sources(self) -> Sequence[Images]:
-        return [_FolderImages(self.dataset)]
+        return [_FolderImages(self.dataset.samples, self.dataset.loader)]
 
     def _targets(self, indices: list[int]) -> list[Any]:
         samples = self.dataset.samples
+        return [samples[index][1] for index in indices]
+
+
+class _TimmFolder(_Labelled):
+    @property
+    def sources(self) -> Sequence[Images]:
+        return [_FolderImages(self.dataset.reader.samples, folder.pil_loader)]
+
+    def _targets(self, indices: list[int]) -> list[Any]:
+        samples = self.dataset.reader.samples
         return [samples[index][1] for index in indices]
 
 
@@ -81,18 +109,19 @@ class _Cifar(_Labelled):
 class _FolderImages:
     """Never turned upright, and under Pillow's own pixel limit."""
 
-    dataset: Any
+    samples: Sequence[tuple[Any, Any]]
+    loader: Callable[[Any], Any]
 
     def __len__(self) -> int:
-        return len(self.dataset.samples)
+        return len(self.samples)
 
     def path(self, index: int) -> str:
-        return os.fsdecode(self.dataset.samples[index][0])
+        return os.fsdecode(self.samples[index][0])
 
     def load(self, index: int) -> Any:
-        return self.dataset.loader(self.dataset.samples[index][0])
+        return self.loader(self.samples[index][0])
 
     def fetch(self, indices: Indices) -> Inputs:
-        samples = (self.dataset.samples[index] for index in indices.tolist())
+        samples = (self.samples[index] for index in indices.tolist())
         paths = PackedStrings(path for path, _ in samples)
         return Inputs(InFiles(b"", paths, np.arange(len(indices))), "ignore", pillows_pixel_limit())

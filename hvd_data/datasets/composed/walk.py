@@ -71,6 +71,7 @@ def ingredients_of(dataset: Any) -> Ingredients | str:
     if replaced is None:
         found = dataset.ingredients() if is_own else torchvision_ingredients(dataset)
     if found is None:
+        name = f"{type(dataset).__module__}.{name}"
         return f"the dataset is a {name}, with a {replaced or '__getitem__'} of its own"
     if isinstance(getattr(type(dataset), "transform", None), property):
         return f"the transform of {name} is a property, which may change at any time"

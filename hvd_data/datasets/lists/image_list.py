@@ -16,6 +16,7 @@ from hvd_data.datasets.encoded import EncodedImages, PartneredImages
 from hvd_data.datasets.ingredients import Images, Ingredients
 from hvd_data.datasets.list_views import IntegerView, ListView
 from hvd_data.datasets.lists.arrays import ArrayImages
+from hvd_data.datasets.lists.boxes import BoxedSample, Boxes
 from hvd_data.datasets.lists.columns import Column, by_position, check_length, without_gaps
 from hvd_data.datasets.lists.listed_images import picture_array, source_of
 from hvd_data.datasets.lists.mask_order import check_same_order
@@ -26,6 +27,7 @@ from hvd_data.datasets.roots import Root, open_listed
 from hvd_data.datasets.sources import ListedFiles
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import absolute, normalised, scheme_of, shown
+from hvd_data.vision.compiler.albumentations import Albumentations
 from hvd_data.vision.decoding.masks import colour_table
 from hvd_data.vision.decoding.partners import checked_untagged
 from hvd_data.vision.decoding.pictures import reduction_for
@@ -41,6 +43,9 @@ class ImageList(ImageDataset):
         transform: Gets an upright 8-bit RGB Pillow image, and with `masks` a `Mask` too.
         target_transform: Gets the target, or the transformed mask.
         masks: A file for each image, in the target's place. It keeps its stored numbers.
+        boxes: For each image, rows of left, top, right and bottom, in pixels of the picture as it
+            is stored. The target is then a dict of "boxes", with "labels" from `targets` and with
+            "masks", which the transform gets too. A batch has a list for each field.
         fields: More columns.
         root: Any place that relative paths start from. The default is the working directory.
         missing: What stands for a target that is None or NaN. Without it, those are refused.
@@ -52,7 +57,7 @@ class ImageList(ImageDataset):
         options: The keywords that all datasets take, such as `cache=` and `index=`.
     """
 
-    _PRIVATE = ("files", "_masks", "_columns", "_has_targets")
+    _PRIVATE = ("files", "_masks", "_boxes", "_columns", "_has_targets")
     _has_target_transform = True
 
     def __init__(
@@ -63,6 +68,7 @@ class ImageList(ImageDataset):
         target_transform: Transform | None = None,
         *,
         masks: Any = None,
+        boxes: Any = None,
         fields: Iterable[Any] = (),
         root: str | os.PathLike[str] | None = None,
         missing: Any = None,
@@ -72,7 +78,7 @@ class ImageList(ImageDataset):
         check_order: bool = True,
         **options: Any,
     ) -> None:
-        _check_arguments(targets, transform, target_transform, masks, fields)
+        _check_arguments(targets, transform, target_transform, masks, boxes, fields)
         if masks is None and any(one is not None for one in (mask_colours, mask_dtype, untagged)):
             raise ValueError("mask_colours=, mask_dtype= and untagged= are for masks: pass masks=")
         if mask_dtype not in (None, torch.uint8, torch.int32):
@@ -86,6 +92,8 @@ class ImageList(ImageDataset):
         part_of = open_listed(place, reading.storage_options, reading.index, reading.disk_cache)
         self.root = shown(address) if scheme_of(address) else os.path.abspath(address)
         self.target_transform = checked_transform("target_transform", target_transform)
+        self._boxes = None if boxes is None else Boxes.of(boxes, targets, len(images))
+        targets = targets if boxes is None else None
         named = {} if targets is None else {"targets": without_gaps(targets, missing)}
         named |= {f"fields[{number}]": column for number, column in enumerate(fields)}
         self._columns = [Column.of(name, values, len(images)) for name, values in named.items()]
@@ -94,7 +102,7 @@ class ImageList(ImageDataset):
         files: Any = picture_array(images)
         if files is None:
             source = source_of("images", images, address, part_of, reading)
-            kind = EncodedImages if masks is None else PartneredImages
+            kind = EncodedImages if masks is None and boxes is None else PartneredImages
             files = kind(source, self.root, reading)
         elif reduction_for(files.pictures.shape[1:3], reading.reduce_to) > 1:
             raise ValueError(
@@ -118,19 +126,23 @@ class ImageList(ImageDataset):
         return {
             **super()._plain_state(),
             "masks": self._masks and self._masks.plain(),
+            "boxes": self._boxes and vars(self._boxes),
             "columns": [column.plain() for column in self._columns],
             "has_targets": self._has_targets,
         }
 
     def _take_plain_state(self, state: Plain) -> None:
         images, masks = state["images"], state["masks"]
-        kind = EncodedImages if masks is None else PartneredImages
+        self._boxes = Boxes(**state["boxes"]) if state.get("boxes") else None
+        kind = EncodedImages if masks is None and self._boxes is None else PartneredImages
         self.files = ArrayImages(**images) if "pictures" in images else kind.restored(images)
         self._masks = masks and Masks.restored(masks)
         self._columns = [Column(**column) for column in state["columns"]]
         self._has_targets = state["has_targets"]
 
     def _label_arrays(self) -> list[NDArray[Any]]:
+        if self._boxes is not None:
+            return [array for array in vars(self._boxes).values() if array is not None]
         if self._masks is not None and isinstance(self._masks.source, ListedFiles):
             return [self._masks.paths.data, self._masks.paths.offsets]
         return self._columns[0].arrays() if self._has_targets else []
@@ -147,6 +159,8 @@ class ImageList(ImageDataset):
         return ListView(len(self), column.__getitem__)
 
     def __getitem__(self, index: int) -> Any:
+        if self._boxes is not None:
+            return self._with_boxes(self._boxes, checked_index(index, len(self)))
         if self._masks is None:
             return super().__getitem__(index)
         ingredients, index = _Masked(self), checked_index(index, len(self))
@@ -155,14 +169,26 @@ class ImageList(ImageDataset):
             index, pair if transform is None else apply_transform(transform, *pair)
         )
 
+    def _with_boxes(self, boxes: Boxes, index: int) -> BoxedSample:
+        image, target = boxes.load(self.files, self._masks, index)
+        if is_albumentations(self.transform):
+            image, target = Albumentations(self.transform)(image, target)
+        elif self.transform is not None:
+            image, target = self.transform(image, target)
+        if self.target_transform is not None:
+            target = self.target_transform(target)
+        return BoxedSample((image, target, *self.item(index, None)[1:]))
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "transform" and getattr(self, "_masks", None) is not None:
+        if name == "transform" and (getattr(self, "_masks", None) or getattr(self, "_boxes", None)):
             _check_takes_mask(value)
         if name == "target_transform" and getattr(self, "_masks", None) is not None:
             _check_keeps_numbers(value)
         super().__setattr__(name, value)
 
-    def ingredients(self) -> Ingredients:
+    def ingredients(self) -> Ingredients | str:
+        if self._boxes is not None:
+            return "the dataset has boxes"
         return super().ingredients() if self._masks is None else _Masked(self)
 
     def item(self, index: int, image: Any) -> tuple[Any, ...]:
@@ -227,18 +253,20 @@ class _TargetTransform:
         return image, self._transform(mask)
 
 
-def _check_arguments(targets: Any, transform: Any, on_target: Any, masks: Any, fields: Any) -> None:
+def _check_arguments(
+    targets: Any, transform: Any, on_target: Any, masks: Any, boxes: Any, fields: Any
+) -> None:
     if callable(targets):
         raise TypeError(f"targets={targets!r:.60} is no column; pass a transform as transform=")
-    if targets is not None and masks is not None:
+    if targets is not None and masks is not None and boxes is None:
         raise ValueError("masks take the place of targets: pass the targets as fields=[targets]")
-    if on_target is not None and targets is None and masks is None:
+    if on_target is not None and targets is None and masks is None and boxes is None:
         raise ValueError("target_transform= has nothing to work on: pass targets too")
     if not isinstance(fields, list | tuple):
         raise TypeError(
             f"fields is a {type(fields).__name__}; give a list of columns: fields=[df.age]"
         )
-    if masks is not None:
+    if masks is not None or boxes is not None:
         _check_takes_mask(transform)
         _check_keeps_numbers(on_target)
 

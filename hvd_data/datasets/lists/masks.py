@@ -113,9 +113,15 @@ def load_with_mask(images: OwnImages, masks: Masks, index: int) -> tuple[Image.I
         if isinstance(images, PartneredImages)
         else (images.load(index), 1)
     )
+    return image, mask_for(image, orientation, images, masks, index)
+
+
+def mask_for(
+    image: Image.Image, orientation: int, images: OwnImages, masks: Masks, index: int
+) -> torch.Tensor:
     size = image.size
     if isinstance(images, PartneredImages) and images.reduce_to:
-        size = _whole_size(images, index, orientation)
+        size = whole_size(images, index, orientation)
     mask, is_turned, _, _ = masks.read(index)
     if orientation != 1 and not is_turned:
         mask = turned_with(mask, size, orientation, masks.untagged, masks.path(index))
@@ -132,10 +138,11 @@ def load_with_mask(images: OwnImages, masks: Masks, index: int) -> tuple[Image.I
             f"in row {index}, the mask {masks.path(index)} has numbers above 255, but the others "
             "come as bytes; pass mask_dtype=torch.int32"
         )
-    return image, tv_tensors.Mask(numbers.to(masks.dtype))
+    mask_tensor: torch.Tensor = tv_tensors.Mask(numbers.to(masks.dtype))
+    return mask_tensor
 
 
-def _whole_size(images: PartneredImages, index: int, orientation: int) -> Size:
+def whole_size(images: PartneredImages, index: int, orientation: int) -> Size:
     """Upright, and before `reduce_to`."""
     with images.source.open(index) as file, blaming(f"the image {images.path(index)}"):
         width, height = stored_size(identify(file))
