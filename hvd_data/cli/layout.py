@@ -9,11 +9,14 @@ from typing import Any, Literal, NamedTuple
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.places import is_table, open_place
 from hvd_data.datasets.folders.pairing import find_pairs, named_like_masks
+from hvd_data.datasets.refusals import refuse
 from hvd_data.datasets.roots import Root
 from hvd_data.datasets.scanning import EXTENSIONS
+from hvd_data.datasets.shards.sets import check_set
 from hvd_data.datasets.split_names import ROLES, are_splits, role_of
 from hvd_data.storage.addresses import shown
 from hvd_data.storage.packed import PackedStrings
+from hvd_data.storage.places.patterns import Sweep
 
 Kind = Literal["classes", "flat", "masks", "pairs", "shards", "table"]
 
@@ -39,6 +42,7 @@ class Split:
     pair: tuple[str, str] = ("", "")
     root: Any = field(default=None, compare=False, repr=False)  # of a tree of files
     shards: list[str] = field(default_factory=list, compare=False, repr=False)
+    sweeps: list[Sweep] = field(default_factory=list, compare=False, repr=False)
 
     def describe(self) -> str:
         return {
@@ -49,6 +53,15 @@ class Split:
             "shards": "shards",
             "table": "a label table",
         }[self.kind]
+
+    def whole_shards(self) -> list[str]:
+        """As a list, which a dataset does not question. So its checks of a folder are made here."""
+        for sweep in self.sweeps:
+            try:
+                check_set(sweep)
+            except ValueError as error:
+                refuse(error)
+        return self.shards
 
     def pairs(self) -> tuple[PackedStrings, PackedStrings]:
         # Pascal VOC has masks for only some of its images.
@@ -75,7 +88,10 @@ def find_splits(arguments: argparse.Namespace) -> list[Split]:
     if not isinstance(place, Root):
         if pair:
             raise CommandError(f"{shown(arguments.path)} holds shards, and {_flag(pair)}")
-        return [Split(name, "shards", label, shards=files) for name, label, files in place]
+        return [
+            Split(name, "shards", label, shards=files, sweeps=sweeps)
+            for name, label, files, sweeps in place
+        ]
     if arguments.image:
         raise CommandError(f"{place.name} holds no shards, and --image is for those")
     return _splits_in(place, pair)

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from hvd_data.cli.command import CommandError
 from hvd_data.cli.path_flags import storage_keywords, table_keywords
@@ -15,13 +16,18 @@ from hvd_data.storage.errors import MissingFile
 from hvd_data.storage.index.host import read_index
 from hvd_data.storage.index.shards import HOLDS
 from hvd_data.storage.places.locating import locate
-from hvd_data.storage.places.patterns import expanded, find_shards, is_pattern
+from hvd_data.storage.places.patterns import Sweep, expanded, find_shards, is_pattern
 from hvd_data.storage.places.sniffing import holds_shards
 from hvd_data.storage.stores.access import OpenFile, Stores
 
-ShardSet = tuple[str, str, list[str]]  # a split's name, what to call it, and its files
-
 _TABLE = re.compile(r"\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?$", re.IGNORECASE)
+
+
+class ShardSet(NamedTuple):
+    split: str  # empty where there is only one
+    name: str
+    files: list[str]
+    sweeps: list[Sweep]  # those of the files that a folder or a glob took in
 
 
 def is_table(arguments: argparse.Namespace) -> bool:
@@ -55,7 +61,8 @@ def open_place(arguments: argparse.Namespace) -> Root | list[ShardSet]:
         index = read_index(stores, absolute(normalised(arguments.index)))
         known = list(index.strings("names")) if index.facts.get("holds") == HOLDS else None
     if known is not None or arguments.image or holds_shards(stores, address, IMAGES):
-        return _by_split(address, find_shards(stores, expanded(address), known)[0])
+        files, _, sweeps = find_shards(stores, expanded(address), known)
+        return _by_split(address, files, sweeps)
     try:
         root = open_root(address, **storage_keywords(arguments))
     except FileNotFoundError as error:
@@ -69,16 +76,22 @@ def open_place(arguments: argparse.Namespace) -> Root | list[ShardSet]:
     return root
 
 
-def _by_split(address: str, files: list[str]) -> list[ShardSet]:
+def _by_split(address: str, files: list[str], sweeps: list[Sweep]) -> list[ShardSet]:
     """By their names, as in train-0001.tar and validation-0001.tar."""
     shared = os.path.commonpath([os.path.dirname(path_of(file)) + "/" for file in files])
     groups = defaultdict(list)
     for file in files:
         groups[role_of(os.path.normpath(path_of(file)).removeprefix(shared))].append(file)
     if len(groups) == 1 or None in groups:
-        return [("", shown(address), files)]
+        return [ShardSet("", shown(address), files, sweeps)]
+
+    def of_role(sweep: Sweep, role: str) -> Sweep:
+        return sweep._replace(names=[name for name in sweep.names if role_of(name) == role])
+
     return [
-        (role, f"{shown(address)} ({role})", groups[role])
+        ShardSet(
+            role, f"{shown(address)} ({role})", groups[role], [of_role(one, role) for one in sweeps]
+        )
         for role in ROLES
         if role and role in groups
     ]

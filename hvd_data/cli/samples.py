@@ -63,7 +63,9 @@ def open_dataset(
             arguments.path, arguments.root, transform, classes=classes, **options
         )
     if split.kind == "shards":
-        return hvd_data.ImageShards(split.shards, transform, image=arguments.image, **options)
+        return hvd_data.ImageShards(
+            split.whole_shards(), transform, image=arguments.image, **options
+        )
     if split.kind == "pairs":
         options |= {"untagged": untagged, "targets_are_pictures": bool(arguments.pair)}
         return hvd_data.PairedFolder(split.root, *split.pair, transform, **options)

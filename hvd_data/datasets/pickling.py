@@ -6,6 +6,8 @@ they are. It names nothing of this package but `unpickled` and the class.
 """
 
 import copy
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from multiprocessing.context import get_spawning_popen
 from typing import Any, ClassVar
@@ -15,6 +17,19 @@ from hvd_data import datasets
 Plain = dict[str, Any]
 
 _VERSION = 1
+
+
+def _upgrading(set_state: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    """Only the pickles of versions 0.1 and 0.2 give their state to a blank dataset."""
+
+    @wraps(set_state)
+    def upgrading(dataset: Any, state: Any) -> None:
+        if dataset._PRIVATE and not vars(dataset) and isinstance(state, dict):
+            plain, state = import_module("hvd_data.migrations.old_datasets").upgraded(state)
+            dataset._take_plain_state(plain)
+        set_state(dataset, state)
+
+    return upgrading
 
 
 class Picklable:
@@ -29,10 +44,13 @@ class Picklable:
     def __getstate__(self) -> Any:
         return dict(vars(self))
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "__setstate__" in vars(cls):  # which may never call ours
+            cls.__setstate__ = _upgrading(cls.__setstate__)  # type: ignore[method-assign]
+
+    @_upgrading
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if not vars(self) and self._PRIVATE:  # so it did not come through `unpickled`
-            plain, state = import_module("hvd_data.migrations.old_datasets").upgraded(state)
-            self._take_plain_state(plain)
         vars(self).update(state)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from PIL import Image
 
 from hvd_data.cli.main import main
 from tests.cli.trees import run_json, write_images
+from tests.storage.making import picture, write_tar
 
 
 def names(root, groups):
@@ -123,3 +124,12 @@ def test_camera_sized_pictures_are_told_of_reduce_to(tmp_path, capsys):
     assert "reduce_to=512" in run_json(capsys, "check", tmp_path)[1]["warnings"][0]
     Image.new("RGB", (1500, 1023)).save(tmp_path / "large.jpg")
     assert run_json(capsys, "check", tmp_path)[1]["warnings"] == []
+
+
+def test_each_split_of_shards_is_checked_for_gaps(tmp_path, capsys):
+    for number, name in enumerate(["train-000", "train-001", "train-003", "val-000"]):
+        write_tar(tmp_path / f"{name}.tar", [("0.png", picture(number)), ("0.cls", b"1")])
+    status, result = run_json(capsys, "check", tmp_path)
+    (fault,) = result["faults"]
+    assert (status, len(result["splits"])) == (1, 2)
+    assert "train-002.tar is missing" in fault

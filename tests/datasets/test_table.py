@@ -139,7 +139,7 @@ def test_layouts(root, content, expected):
         ("a.png,1,2\nb.png,1,nan\nc.png,1,2\n", "line 2: column 2 holds 'nan'"),
         ("a.png\t1,234\t1\nb.png\t2\t1\n", "line 1: .*decimals or thousands"),
         ("a.png;31\nb.png;1.200\n", "line 2: .*decimals or thousands"),
-        ("a.png;31\nb.png;1 200\n", "line 2: .*plain number"),
+        ("a.png;31\nb.png;1\xa0200\n", "line 2: .*plain number"),
         ("a.png;(3.75)\nb.png;12%\n", "line 1: .*plain number"),
         ("a.png;1.234;1\nb.png;0,5;1\n", "line 2: '0,5' has a comma"),
         ("9,cat\n1,dog\n2,cow\n", "line 1: there is no image called '9'"),

@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import hvd_data
+from hvd_data.datasets.composed.identity import fingerprint
 from tests.migrations import pickled_datasets
 from tests.migrations.pickled_datasets import ROOT, WEB, builders, facts
 from tests.storage.servers import web_server
@@ -140,6 +141,17 @@ def test_a_subclass_may_have_its_own_state(data, clone):
     dataset.handle = lambda: "cannot be pickled"
     twin = clone(dataset)
     assert (twin.handle, facts(twin)) == ("opened again", facts(dataset))
+
+
+def test_a_released_pickle_opens_through_a_subclasss_own_state(data, monkeypatch):
+    monkeypatch.setattr(pickled_datasets, "Weighted", WithHandle)
+    dataset = data.unpickled("0.2", "subclass")
+    assert (dataset.handle, dataset[3][1], dataset._scale) == ("opened again", "1", 2)
+
+
+def test_signed_urls_have_their_released_fingerprint_too():
+    urls = [f"http://127.0.0.1:1/{number}.png?X-Amz-Signature=monday" for number in range(8)]
+    assert fingerprint(hvd_data.ImageList(urls), as_signed=True) == "cd67a1bb7785eedd"
 
 
 def _report(dataset, pipe):

@@ -135,7 +135,7 @@ def _table(split: Split, arguments: argparse.Namespace, options: Options) -> Lis
 
 
 def _shards(split: Split, arguments: argparse.Namespace, _: Options) -> Listing:
-    table = open_shards(split.shards, IMAGES.by_name, **storage_keywords(arguments))
+    table = open_shards(split.whole_shards(), IMAGES.by_name, **storage_keywords(arguments))
     columns = image_columns(table, arguments.image)
     images = PartSource(table.part(*columns), table)
     for name in field_columns(table, None, columns):

@@ -1,6 +1,7 @@
 """What a dataset and its samples are called, in states, agreement and errors."""
 
 import hashlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,34 @@ from torchvision.datasets import DatasetFolder
 
 from hvd_data.datasets.composed.walk import fold, layers, resolve_subsets, shares
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
+from hvd_data.datasets.sources import ListedFiles
 
 _LONGEST_RANGE_LISTED = 1 << 24
 
 
-def fingerprint(dataset: Any) -> str | None:
-    """A hash of the files behind this package's datasets, and of any `Subset`'s indices now."""
+def fingerprint(dataset: Any, as_signed: bool = False) -> str | None:
+    """A hash of the files behind this package's datasets, and of any `Subset`'s indices now.
+
+    With `as_signed`, URLs count with their signatures and logins, as in states of version 0.2.
+    """
 
     def chosen(whole: str | None, subset: Subset[Any]) -> str | None:
         return _digest(f"subset of {whole}".encode() + _chosen(list(layers(subset))[:-1]))
 
-    return fold(dataset, _own_fingerprint, chosen, _joined)
+    return fold(dataset, partial(_own_fingerprint, as_signed), chosen, _joined)
 
 
-def _own_fingerprint(whole: Any) -> str | None:
+def _own_fingerprint(as_signed: bool, whole: Any) -> str | None:
     if isinstance(whole, DatasetWrapper):
-        return fingerprint(whole.dataset)
+        return fingerprint(whole.dataset, as_signed)
     if isinstance(whole, OwnDataset):
+        source = getattr(getattr(whole, "files", None), "source", None)
+        if as_signed and isinstance(source, ListedFiles):
+            return source.paths.digest()
         return whole.fingerprint
     # A class that gives a split its own transform is the split.
     held = [value for value in getattr(whole, "__dict__", {}).values() if isinstance(value, Subset)]
-    return _joined([fingerprint(subset) for subset in held if len(subset) == len(whole)])
+    return _joined([fingerprint(subset, as_signed) for subset in held if len(subset) == len(whole)])
 
 
 def files_fingerprint(dataset: Any) -> str | None:

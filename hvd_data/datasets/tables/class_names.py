@@ -97,14 +97,16 @@ class LabelColumn:
         if is_text or (_TEXT_NAME.fullmatch(folded(name)) and 2 * len(cells) > rows > 2):
             cure = f", read it as text with ImageList(paths, texts), pass {_CONFIRM}"
             refuse(self.error(cells[0], f"holds free text, such as {cells[0]!r:.80}", cure))
-        elif not odd and (separator := likely_separator(cells, name)):
+        elif separator := likely_separator(cells, name):
             cell = next((cell for cell in cells if separator in cell), cells[0])
             cure = f", pass tags={separator!r} for a 0/1 vector, pass {_CONFIRM}"
             refuse(self.error(cell, f"seems to hold several labels, {cell!r:.80}", cure))
         elif odd:
             problem = f"holds {odd[0]!r}, which is not written as a plain number like -1234.5"
             refuse(self.error(odd[0], problem, f", pass {_CONFIRM}"))
-        elif len(strays) <= 2 and (strays == ["None"] != cells or 4 * stray_rows <= rows):
+        elif len(strays) <= 2 and (
+            4 * stray_rows <= rows or (strays == ["None"] and cells != strays)
+        ):
             problem = f"holds {some(strays)} among numbers"
             refuse(self.error(strays[0], problem, f", pass {_CONFIRM}"))
 

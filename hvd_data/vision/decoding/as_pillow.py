@@ -23,5 +23,7 @@ def read_as_pillow(file: BinaryIO, name: str, exif: bool) -> Image.Image:
             f"{name} is no picture: it starts with {file.read(16)!r}. Give the path or the bytes "
             "of an image file, such as a JPEG or a PNG"
         ) from error
-    except OSError as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plugins raise all kinds on damaged input
         raise ImageError(f"cannot read the image {name}: {error}") from error
