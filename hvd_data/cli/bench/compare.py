@@ -31,7 +31,9 @@ class StockDataset(Dataset[Any]):
     """The same files, read the way torchvision's datasets read them."""
 
     def __init__(self, dataset: ImageDataset | PairDataset) -> None:
-        self._dataset, self._ingredients = dataset, dataset.ingredients()
+        ingredients = dataset.ingredients()
+        assert not isinstance(ingredients, str)
+        self._dataset, self._ingredients = dataset, ingredients
 
     def __len__(self) -> int:
         return len(self._dataset)

@@ -148,7 +148,8 @@ def _looked_up(image: Image.Image, table: ColourTable, is_lossy: bool) -> NDArra
             "mask_colours=; add it, or if it is a blend at an edge, save the mask without smoothing"
         )
     dtype = np.uint8 if max(table.values()) < 256 else np.int32
-    return np.take(numbers.astype(dtype), np.searchsorted(found, packed))
+    looked_up: NDArray[Any] = numbers.astype(dtype)[np.searchsorted(found, packed)]
+    return looked_up
 
 
 def _nearest(colours: NDArray[Any], table: ColourTable) -> NDArray[Any]:
