@@ -1,7 +1,6 @@
 """The files that a dataset reads, each held to the size and version that it was seen with."""
 
 import hashlib
-import os
 import secrets
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
@@ -20,8 +19,9 @@ from hvd_data.storage.cache.disk import DiskCache
 from hvd_data.storage.cache.unpacked import is_packed, unpack, unpacked_path
 from hvd_data.storage.local_files import Version, file_version
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.stores.access import OpenFile, Stores, check_unchanged, in_threads
+from hvd_data.storage.stores.access import OpenFile, Stores, check_unchanged
 from hvd_data.storage.stores.contract import Info, Range, version_of
+from hvd_data.storage.stores.local import LocalInfo
 
 _CHUNK = 8 << 20
 
@@ -31,10 +31,9 @@ class FileSet:
 
     def __init__(self, stores: Stores, addresses: list[str], infos: list[Info]) -> None:
         self.stores, self.addresses, self.infos = stores, addresses, infos
-        self._is_local = not any(map(scheme_of, addresses))
-        self.paths = PackedStrings(addresses if self._is_local else ())
-        # A copy may set the other time back, and never this one.
-        self.change_times = list(in_threads(_change_time, addresses))
+        self.is_local = not any(map(scheme_of, addresses))
+        self.paths = PackedStrings(addresses if self.is_local else ())
+        self.change_times = [info.changed if isinstance(info, LocalInfo) else 0 for info in infos]
         # (files, 5): tells one content from another, wherever the dataset was built.
         facts = zip(addresses, infos, self.change_times, strict=True)
         self.identities: NDArray[np.uint64] = np.array(
@@ -51,7 +50,7 @@ class FileSet:
     @property
     def is_direct(self) -> bool:
         """Whether the core can read them by itself."""
-        return self._is_local and not self.packed and self.disk_cache is None
+        return self.is_local and not self.packed and self.disk_cache is None
 
     def name(self, number: int) -> str:
         return shown(self.addresses[number])
@@ -101,13 +100,7 @@ class FileSet:
             if scheme_of(address):
                 self.audit.renew()
                 continue
-            check_unchanged(address, self.stores.stat(address), self.infos[number])
-            if (time := _change_time(address)) != self.identities.item(number, 3):
-                # It has a new link or owner, or was rewritten and given its old time.
-                self._touched[number] = time
-                if self._compare is not None:  # or it is being indexed
-                    self._compare(self, number)
-                self.identities[number, 3] = time
+            self._check_local(number, self.stores.stat(address))
         self.audit.check()
 
     def local_version(self, number: int) -> Version | None:
@@ -142,15 +135,24 @@ class FileSet:
             self.check([number])
             pieces = self._read_unpacked(number, edges)
         else:
-            pieces = self.stores.read_pieces(address, edges, self.infos[number])
-            if not scheme_of(address):  # a store's reply has told its version
-                self.check([number])
+            pieces, found = self.stores.read_pieces(address, edges, self.infos[number])
+            if isinstance(found, LocalInfo):
+                self._check_local(number, found)
         whole = dict(zip(pairwise(edges), pieces, strict=True))
-        found = [
+        wanted = [
             whole.get(span) or b"".join(pieces[slice(*(bisect_left(edges, e) for e in span))])
             for span in spans
         ]
-        return found, edges[-1] - edges[0]
+        return wanted, edges[-1] - edges[0]
+
+    def _check_local(self, number: int, found: Info) -> None:
+        check_unchanged(self.addresses[number], found, self.infos[number])
+        if isinstance(found, LocalInfo) and found.changed != self.identities.item(number, 3):
+            # It has a new link or owner, or was rewritten and given its old time.
+            self._touched[number] = found.changed
+            if self._compare is not None:  # or it is being indexed
+                self._compare(self, number)
+            self.identities[number, 3] = found.changed
 
     def _read_unpacked(self, number: int, edges: list[int]) -> list[bytes]:
         with suppress(FileNotFoundError):
@@ -171,7 +173,3 @@ def _checks_of_versions(stores: Stores, addresses: list[str], infos: list[Info])
         check_unchanged(address, stores.stat(address), info)
 
     return [partial(check, *file) for file in zip(addresses, infos, strict=True)]
-
-
-def _change_time(address: str) -> int:
-    return 0 if scheme_of(address) else os.stat(address).st_ctime_ns

@@ -83,7 +83,7 @@ class Part(ABC):
             value = self.load(index)[0]
         if isinstance(value, Exception):
             raise value
-        return value
+        return bytes(value) if isinstance(value, bytearray) else value
 
     def layout(self) -> Layout:
         """It depends on the samples' own sizes alone, so it is the same in every place."""
@@ -168,7 +168,7 @@ class Members(Part):
             return [data] * len(indices)
         return [self._unpacked(index, data) for index in indices]
 
-    def _unpacked(self, index: int, data: bytes) -> bytes | OSError:
+    def _unpacked(self, index: int, data: bytes) -> bytes | bytearray | OSError:
         zipped, length = self._zipped, self._lengths.item(index)
         size = max(length, 0 if zipped is None else zipped.sizes.item(index))
         if length < 0:

@@ -77,7 +77,7 @@ class PartSource:
         buffers = (value.data if isinstance(value, Versioned) else value for value in values)
         # What is not here is left to Python, which fetches it or raises its error.
         return InMemory.of(
-            [data if isinstance(data, bytes) else b"" for data in buffers],
+            [data if isinstance(data, bytes | bytearray) else b"" for data in buffers],
             np.array(versions, np.uint64) if all(versions) else None,
         )
 

@@ -44,7 +44,7 @@ def test_faults_that_pass_change_no_byte(remote, blob, monkeypatch):
         assert stores.read(url, (1000, 90_000), info) == DATA[1000:90_000]
         assert not remote.proxy.faults
     assert stores.of(url).read(url) == (DATA, info)
-    assert stores.read_pieces(url, [1, 2, 70_000], info) == [DATA[1:2], DATA[2:70_000]]
+    assert stores.read_pieces(url, [1, 2, 70_000], info)[0] == [DATA[1:2], DATA[2:70_000]]
     assert stores.read(url, (99_990, 200_000), info) == DATA[-10:]
     assert stores.read(url, (100_000, 100_001), info) == b""
     assert random.getstate() == state

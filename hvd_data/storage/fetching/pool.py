@@ -11,7 +11,9 @@ from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.runs import Run
 from hvd_data.storage.held import Fetched
 
-_THREADS = 64
+# Threads that have no latency to hide only fight over the GIL, so local files start with few.
+_MOST_THREADS, _THREADS_AT_FIRST = 64, 2
+_STARVED_SECONDS = 0.04  # each time that decoding has waited this long, they double
 # Shares of the budget. A reply may be in memory twice while it is unpacked.
 AHEAD_SHARE, _SOON_SHARE, _IN_FLIGHT_SHARE = 3 / 4, 7 / 8, 1 / 16
 
@@ -44,7 +46,7 @@ class Pool:
         self._queue: list[Run] = []
         self._running: dict[int, Run] = {}
         self._next = self._held = self._in_flight = self._threads = self._idle = 0
-        self._is_closed = False
+        self._is_closed, self._allowed, self._starved = False, _THREADS_AT_FIRST, 0.0
 
     def expect(self, batch: int, wants: int) -> None:
         self._batches[batch] = _Batch(wants)
@@ -52,6 +54,8 @@ class Pool:
     def submit(self, runs: list[Run]) -> None:
         with self._lock:
             self._queue += runs
+            if not all(run.is_local for run in runs):
+                self._allowed = _MOST_THREADS
             heapq.heapify(self._queue)
             self._call_for_help()
 
@@ -61,11 +65,11 @@ class Pool:
 
     def take(self, number: int, deadline: Deadline) -> Fetched:
         with self._lock:
-            started = time.perf_counter()
             while not self.is_ready(number):
+                before = time.perf_counter()
                 self._done.wait(deadline.TICK)
+                self._note_wait(time.perf_counter() - before)
                 deadline.check(self._being_read, self._batches[number].lacking)
-            self._meter.waited += time.perf_counter() - started
             batch = self._batches[number]
             if batch.failure is not None:
                 raise batch.failure
@@ -83,6 +87,13 @@ class Pool:
             self._work.notify_all()
             self._lock.release()
 
+    def _note_wait(self, seconds: float) -> None:
+        self._meter.waited += seconds
+        self._starved += seconds
+        if self._starved >= _STARVED_SECONDS:
+            self._starved, self._allowed = 0.0, min(2 * self._allowed, _MOST_THREADS)
+            self._call_for_help()
+
     def _being_read(self) -> list[str]:
         wants = [want for run in self._running.values() for want in run.wants]
         return [want.part.name(want.sample) for want in sorted(wants, key=lambda want: want.batch)]
@@ -91,7 +102,7 @@ class Pool:
         """One thread at a time: each that finds work calls the next."""
         if self._queue and self._idle:
             self._work.notify()
-        elif self._queue and self._threads < _THREADS:
+        elif self._queue and self._threads < self._allowed:
             self._threads += 1
             threading.Thread(target=self._serve, name="hvd_data-fetch", daemon=True).start()
 

@@ -44,8 +44,15 @@ class Run:
     def __lt__(self, other: "Run") -> bool:
         return self.first < other.first
 
+    @property
+    def is_local(self) -> bool:
+        files = self.wants[0].part.files
+        return files is not None and files.is_local
+
     def singles(self) -> list["Run"]:
-        return [Run([w], w.batch, w.batch, w.stop - w.start, w.size) for w in self.wants]
+        """One for each use of a sample, with its image and its fields."""
+        uses = groupby(self.wants, lambda want: (want.sample, want.batch))
+        return [_single(list(wants)) for _, wants in uses]
 
     def load(self) -> tuple[list[Any], int]:
         """A value for each want, and the bytes fetched."""
@@ -58,10 +65,15 @@ class Run:
         since = _versions([want for want in lacking if known.get(want)])
         values: dict[Want, Any] = {want: Versioned(None, known[want]) for want in known}
         for want, value in zip(lacking, loaded, strict=True):
-            if want in known and isinstance(value, bytes):
+            if want in known and isinstance(value, bytes | bytearray):
                 value = Versioned(value, known[want] if since.get(want) == known[want] else None)
             values[want] = value
         return [values[want] for want in self.wants], fetched
+
+
+def _single(wants: list[Want]) -> Run:
+    batch, length = wants[0].batch, wants[-1].stop - wants[0].start
+    return Run(wants, batch, batch, length, sum(want.size for want in wants))
 
 
 def _versions(wants: list[Want]) -> dict[Want, Version | None]:

@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from contextlib import suppress
 
+import deflate
+
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import (
     PLAIN,
@@ -57,17 +59,15 @@ def read_zip(file: OpenFile, is_near: bool, encoding: str | None = None) -> Cont
     return found
 
 
-def unzipped(span: bytes, coding: int, size: int, checksum: int) -> bytes | None:
+def unzipped(span: bytes, coding: int, size: int, checksum: int) -> bytes | bytearray | None:
     """A member's bytes, from its header and data. None if they are damaged."""
     data = memoryview(span)[_header_length(span) :]
     try:
-        if coding == ZIP_STORED:
-            content = bytes(data[:size])
-        else:
-            content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size + 1)
-    except zlib.error:
+        is_stored = coding == ZIP_STORED or not size
+        content = bytes(data[:size]) if is_stored else deflate.deflate_decompress(data, size)
+    except deflate.DeflateError:
         return None
-    return content if len(content) == size and zlib.crc32(content) == checksum else None
+    return content if len(content) == size and deflate.crc32(content) == checksum else None
 
 
 def unzipped_start(span: bytes, coding: int, size: int) -> bytes:

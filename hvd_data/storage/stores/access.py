@@ -57,9 +57,11 @@ class Stores:
             raise _missing(address) from None
 
     def read(self, address: str, span: Range, expected: Info) -> bytes:
-        return self.read_pieces(address, list(span), expected)[0]
+        return self.read_pieces(address, list(span), expected)[0][0]
 
-    def read_pieces(self, address: str, edges: list[int], expected: Info) -> list[bytes]:
+    def read_pieces(
+        self, address: str, edges: list[int], expected: Info
+    ) -> tuple[list[bytes], Info]:
         """From such a file, which must still be the one that was seen."""
         try:
             pieces, found = self.of(address).read_pieces(address, edges)
@@ -70,7 +72,7 @@ class Stores:
         except OSError as error:
             raise StorageError(f"cannot read {shown(address)}: {error}") from error
         check_unchanged(address, found, expected)
-        return pieces
+        return pieces, found
 
 
 class OpenFile(io.RawIOBase):

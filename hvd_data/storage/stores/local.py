@@ -13,6 +13,12 @@ from hvd_data.storage.settings import LARGEST_MEMBER
 from hvd_data.storage.stores.contract import Children, Info, Range, cut
 
 
+class LocalInfo(Info):
+    """Its version is the time of modification, which a copy may set back. It cannot set this."""
+
+    changed = 0
+
+
 class LocalStore:
     def stat(self, address: str) -> Info:
         return _info(address, os.stat(address))
@@ -88,4 +94,6 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 def _info(address: str, status: os.stat_result) -> Info:
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "It is not a regular file", address)
-    return Info(status.st_size, status.st_mtime_ns % 2**63)
+    info = LocalInfo(status.st_size, status.st_mtime_ns % 2**63)
+    info.changed = status.st_ctime_ns
+    return info
