@@ -31,6 +31,7 @@ __all__ = [
     "get_loader",
     "init",
     "recipes",
+    "sharded",
     "split",
     "transforms",
 ]
@@ -39,7 +40,7 @@ __all__ = [
 _HOMES = {
     "datasets": ("ImageFolder", "ImageList", "ImageShards", "ImageTable", "PairedFolder"),
     "datasets.composed.split": ("split",),
-    "loader": ("Loader",),
+    "integrations.loader": ("Loader",),
     "recipes": ("Data", "get_loader"),
     "samplers": (
         "ClassStratifiedSampler",
@@ -48,6 +49,7 @@ _HOMES = {
         "MixtureSampler",
         "ShardedSampler",
     ),
+    "samplers.sharing": ("sharded",),
     "world": ("World", "init"),
 }
 
@@ -55,7 +57,7 @@ if _TYPE_CHECKING:
     from hvd_data import recipes, transforms
     from hvd_data.datasets import ImageFolder, ImageList, ImageShards, ImageTable, PairedFolder
     from hvd_data.datasets.composed.split import split
-    from hvd_data.loader import Loader
+    from hvd_data.integrations.loader import Loader
     from hvd_data.recipes import Data, get_loader
     from hvd_data.samplers import (
         ClassStratifiedSampler,
@@ -64,11 +66,12 @@ if _TYPE_CHECKING:
         MixtureSampler,
         ShardedSampler,
     )
+    from hvd_data.samplers.sharing import sharded
     from hvd_data.world import World, init
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("elastic", "recipes", "transforms"):
+        if name in ("elastic", "integrations", "recipes", "transforms"):
             return _import_module(f"hvd_data.{name}")
         for module, names in _HOMES.items():
             if name in names:

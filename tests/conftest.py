@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hvd_data.loader import seeds
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -53,3 +55,9 @@ def forked_workers():
     multiprocessing.set_start_method("fork", force=True)
     yield
     multiprocessing.set_start_method(before, force=True)
+
+
+@pytest.fixture(autouse=True)
+def _unused_seeds():
+    """Loaders without a seed begin at 0 in each test, as in a new process."""
+    seeds.forget()

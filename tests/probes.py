@@ -42,12 +42,12 @@ class Pids:
 
 def ranks(size, dataset, *args, **options):
     """One loader for each rank of a pretended job."""
-    options.setdefault("num_workers", 0)
+    options = {"num_workers": 0, "seed": 0, **options}
     return [Loader(dataset, *args, world=World(rank, size), **options) for rank in range(size)]
 
 
 def alone(dataset, *args, **options):
-    return Loader(dataset, *args, **{"num_workers": 0, **options})
+    return Loader(dataset, *args, **{"num_workers": 0, "seed": 0, **options})
 
 
 def indices(batches):

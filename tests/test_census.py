@@ -56,7 +56,7 @@ def trees(tmp_path_factory):
 
 def loader_of(set_up, trees, changed, **options):
     def small_loader(dataset, _batch_size, **own_options):
-        return Loader(dataset, 3, **own_options, **options)
+        return Loader(dataset, 3, seed=0, **own_options, **options)
 
     try:
         script = set_up.script(changed, small_loader)

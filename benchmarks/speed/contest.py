@@ -59,7 +59,7 @@ def arena() -> Iterator[Trees]:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     for setting in (YIELDING, "HOROVOD_CYCLE_TIME"):
         os.environ.pop(setting, None)
-    for module in ("hvd_data.loader", "hvd_data.recipes"):
+    for module in ("hvd_data.integrations.loader", "hvd_data.recipes"):
         import_module(module)  # Once here, not in every fork.
     with tempfile.TemporaryDirectory(prefix="hvd-data-bench-") as scratch:
         yield Trees(Path(scratch), default_corpus(), usable_cores())

@@ -127,7 +127,7 @@ def _batched(dataset: Any, workers: int) -> Any:
 def main(action: str, name: str, place: str, *rest: str) -> None:
     if action == "write":
         return write(name, place, *rest)
-    import_module(_MODULES.get(name, "hvd_data.loader"))
+    import_module(_MODULES.get(name, "hvd_data.integrations.loader"))
     loader = globals()[name](place, int(rest[0]))
     if action == "race":
         # Seek tables are shared, so the first loader to read a photograph would pay for the others.

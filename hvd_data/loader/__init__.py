@@ -1,5 +1,1 @@
-"""The cursor and the passes: where the order, the world and the datasets meet."""
-
-from hvd_data.loader.loader import Loader
-
-__all__ = ["Loader"]
+"""The loader and its passes: where the order, the world and the datasets meet."""

@@ -1,21 +1,18 @@
-"""Where a loader stands, while any number of passes come and go. No I/O, no world.
+"""Where a loader stands, while its passes come and go. No I/O, no world.
 
-A pass goes through these phases. Its place is decided when it is first asked for a batch.
-
-    start --> PEEKING --ask--> COUNTED --run_out, leave--> closed --ask--> open again
-                 `--------------------------leave-------> closed, having changed nothing
-
-Of the open passes, the outermost speaks for the loader. Whatever ran inside it is undone when it
-is next asked for a batch.
+Each pass owns a `Position`, and moves it. The cursor knows where the next pass starts, and which
+of the open passes speaks for the loader. A pass *counts* once it is asked for a second batch;
+until then it may be a peek, and has changed nothing.
 """
 
-import threading
-import warnings
-from dataclasses import dataclass
+import collections
+from dataclasses import dataclass, field
 from typing import Any
 
-from hvd_data.arguments import whole_number
-from hvd_data.loader.loops import Caller, Driver
+from hvd_data.loader.loops import CallSite, Loop
+
+_FREE_PEEKS = 3
+_MARKS_KEPT = 4096  # more than any wrapper reads ahead
 
 
 @dataclass(frozen=True)
@@ -26,213 +23,203 @@ class Mark:
 
 
 @dataclass(eq=False)
-class PassState:
-    mark: Mark  # after the batch in hand
-    before: Mark  # before the batch in hand
-    following: Mark  # where the next pass starts, if this one counts
-    streaming: bool
-    loads: int  # how many states had been loaded when it began
-    caller: Caller
-    undo: tuple[Mark, Mark | None, Mark | None]  # the cursor, should this stay a peek
-    counted: bool = False
-    redirected: bool = False  # something other than this pass chose `following`
-    overtaken: int = 0  # later passes that have counted since it moved, and may not be inside it
-    interrupted: bool = False  # whether any has, inside it or not
-    interruptions: int = 0
+class Position:
+    """One pass's."""
+
+    start: Mark
+    site: CallSite
+    is_stream: bool
+    record: Any = None  # what it has given
+    counts: bool = False
+    chosen: Mark | None = None  # where the next pass starts, if something else has said so
+    overtaken: int = 0  # later passes that have counted since it was asked, and not inside its loop
+    undo: "_Undo | None" = None  # should it stay a peek, although passes inside it have counted
+    is_cut_short: bool = False  # a loader beside it has run out, which ends a `zip`
+    is_void: bool = False  # a state was loaded, or another stream took over
+    marks: collections.deque[Mark] = field(init=False)  # the latest, one for each step
+
+    def __post_init__(self) -> None:
+        self.marks = collections.deque([self.start], _MARKS_KEPT)
 
     @property
-    def in_a_loop(self) -> bool:
-        return self.caller.driver() in (Driver.LOOP, Driver.UNKNOWN)
+    def mark(self) -> Mark:
+        """After the batch in hand."""
+        return self.marks[-1]
 
     @property
-    def is_more_than_a_peek(self) -> bool:
-        return self.counted or self.in_a_loop
+    def is_in_a_loop(self) -> bool:
+        return self.site.loop() in (Loop.IN_BODY, Loop.ENDING)
 
     @property
     def is_forgotten(self) -> bool:
-        """An iterator in a variable, which the script seems to have left for later passes."""
-        return self.overtaken > self.counted and not self.in_a_loop
+        """An iterator in a variable, which the script has left for later passes."""
+        return self.overtaken > self.counts and not self.is_in_a_loop
+
+
+_Undo = tuple[Mark, Mark | None, Position | None]
 
 
 class Cursor:
-    def __init__(self, training: bool) -> None:
-        self.training = training
-        self.upcoming = Mark(0)  # where a pass that starts now would start
-        self.is_chosen = False  # whether the script has ever set an epoch or loaded a state
-        self.ignores_sampler = False  # whose set_epoch a framework calls with a wrong count
+    def __init__(self, training: bool, peeks_go_on: bool) -> None:
+        self._training, self._peeks_go_on = training, peeks_go_on
+        self.next = Mark(0)  # where a pass that starts now would start
         self.loaded: Mark | None = None  # until a pass counts
-        self._stopped: Mark | None = None  # where a `break` or an exception left the last pass
-        self._open: list[PassState] = []  # the oldest first
-        self.loads = self._peeks = 0
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy goes on where the running pass stands."""
-        mark = self.mark
-        return {**vars(self), "_open": [], "upcoming": mark, "loaded": mark}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "upcoming" in state:
-            vars(self).update(state)
-        else:  # pickled by version 0.1
-            Cursor.__init__(self, state["_training"])
-            self.load(state["_upcoming"], state["_stopped"])
+        self.stopped: Position | None = None  # the last pass, if a `break` or an error ended it
+        self.last: Position | None = None  # the last pass, not counting peeks after a real one
+        self.is_chosen = False  # whether the script has ever set an epoch or loaded a state
+        self._open: list[Position] = []  # the oldest first
+        self._peeks = 0
 
     # Questions
 
     @property
-    def running(self) -> PassState | None:
+    def running(self) -> Position | None:
         self.notice_left_loops()
-        live = [state for state in self._open if not state.is_forgotten]
-        return next((s for s in live if s.is_more_than_a_peek), live[-1] if live else None)
+        return self._outermost()
 
     @property
     def mark(self) -> Mark:
         """The running pass's place, or else the next one's."""
-        return self.upcoming if (running := self.running) is None else running.mark
-
-    @property
-    def was_interrupted(self) -> bool:
-        return self._stopped is not None
+        return self.next if (running := self.running) is None else running.mark
 
     @property
     def is_just_loaded(self) -> bool:
-        return self.loaded == self.upcoming
+        return self.loaded == self.next
 
-    def saved_mark(self) -> Mark:
-        """What a state says, with a warning wherever that may be wrong."""
-        running = self.running
-        if any(
-            s.overtaken and s.is_more_than_a_peek and s.caller.driver() is not Driver.LOOP
-            for s in self._open
-        ):
-            _warn(
-                "An earlier iterator of this loader is still alive, so the state may describe the "
-                "wrong pass. If that iterator is finished with, `del` it."
-            )
-        elif running is not None and running.caller.thread != threading.get_ident():
-            _warn(
-                "Another thread takes this loader's batches, so the state counts those that the "
-                "loop has not trained on yet. Call state_dict() in that thread, after each batch, "
-                "and pass it along with the batch; or leave prefetching to the loader."
-            )
-        return self._stopped or self.upcoming if running is None else running.mark
+    def is_open(self, position: Position) -> bool:
+        return position in self._open
 
-    def snapshot(self, before_batch_in_hand: bool) -> tuple[Mark, Mark | None]:
-        """The arguments of a `load` after which the script goes on as it would have."""
-        if (running := self.running) is None:
-            return self.upcoming, self._stopped
-        return running.before if before_batch_in_hand else running.mark, None
-
-    def has_left_behind(self, stream: PassState) -> bool:
+    def has_left_behind(self, position: Position) -> bool:
         """Whether a load, or what ran while this stream lay idle, has moved the cursor."""
-        moved = stream not in self._open and self.upcoming != stream.following
-        return moved or stream.loads != self.loads
+        is_idle = position.is_stream and position.counts and position not in self._open
+        return position.is_void or (is_idle and self.next != self.after(position))
+
+    def to_be_saved(self) -> Position | None:
+        """The pass that a state is of. None stands for the start of the next one."""
+        if len(self._open) > 1 or any(one.is_cut_short for one in self._open):
+            self.notice_left_loops()
+        if (running := self._outermost()) is None:
+            return self.stopped
+        later = self._open[self._open.index(running) + 1 :]
+        rivals = [one for one in later if one.counts or (len(one.marks) > 1 and one.is_in_a_loop)]
+        if (running.overtaken or rivals) and not running.is_in_a_loop:
+            raise RuntimeError(
+                "Two passes over this loader are open, so it is unclear which one the state is "
+                "of. If an earlier iterator is finished with, `del` it. If both are in use, give "
+                "each a loader of its own."
+            )
+        return running
+
+    def after(self, position: Position) -> Mark:
+        """Where the pass that follows this one starts."""
+        mark = position.mark
+        is_within = position.is_stream and not mark.ended
+        return position.chosen or (mark if is_within else self.epoch_after(mark))
+
+    def epoch_after(self, mark: Mark) -> Mark:
+        return Mark(mark.epoch + self._training)
 
     # What the script does to the loader
 
     def set_epoch(self, epoch: int) -> None:
-        mark = Mark(whole_number("epoch", epoch, 0))
         self.notice_left_loops()
-        self.upcoming = self.loaded if self.loaded and self.loaded.epoch == mark.epoch else mark
-        self._stopped, self._peeks, self.is_chosen = None, 0, True
-        for state in self._open:
-            state.following, state.redirected = mark, True
-            state.undo = self.upcoming, self.loaded, None
+        self.next = self.loaded if self.loaded and self.loaded.epoch == epoch else Mark(epoch)
+        self.stopped, self._peeks, self.is_chosen = None, 0, True
+        for one in self._open:
+            one.chosen, one.undo = Mark(epoch), one.undo and (self.next, self.loaded, None)
 
     def load(self, mark: Mark, stopped: Mark | None = None) -> None:
-        self.upcoming = self.loaded = mark
-        self._stopped, self._open, self._peeks, self.is_chosen = stopped, [], 0, True
-        self.loads += 1
+        for one in (*self._open, self.stopped):
+            if one is not None:
+                one.is_void = True
+        self.next = self.loaded = mark
+        self.stopped = None if stopped is None else Position(stopped, CallSite(), is_stream=False)
+        self._open, self._peeks, self.is_chosen = [], 0, True
+
+    def skip_epoch(self) -> None:
+        self.next, self.loaded, self.stopped = self.epoch_after(self.next), None, None
 
     # What happens to a pass
 
-    def start(self, caller: Caller, streaming: bool) -> PassState:
+    def open(self, site: CallSite, is_stream: bool) -> Position:
         """A new pass is asked for its first batch."""
         self.notice_left_loops()
         for earlier in list(self._open):
-            if earlier.counted and earlier.caller.has_begun_anew(caller):
-                self.leave(earlier)
-            elif streaming and earlier.streaming and not earlier.in_a_loop:
+            if earlier.counts and earlier.site.is_beside(site) and earlier.is_in_a_loop:
+                self.leave(earlier)  # its loop has begun anew
+            elif is_stream and earlier.is_stream and not earlier.is_in_a_loop:
                 self._open.remove(earlier)  # it lies in a variable, and this one takes over
-        start = self.upcoming
-        following = start if streaming else self._after(start)
-        undo = start, self.loaded, self._stopped
-        self._open.append(PassState(start, start, following, streaming, self.loads, caller, undo))
-        return self._open[-1]
+                earlier.is_void = True
+        position = Position(self.next, site, is_stream)
+        self._open.append(position)
+        if self.last is None or not self.last.counts:
+            self.last = position
+        return position
 
-    def ask(self, state: PassState, caller: Caller) -> None:
-        """A pass is asked for another batch, and so takes the cursor back."""
-        if state.loads != self.loads:
-            _warn("A pass goes on after load_state_dict(), which takes effect in the next pass.")
-        elif state not in self._open:
-            if state.counted or self.upcoming != state.before:
-                state.redirected |= self.upcoming != state.following
-                state.following = self.upcoming
-            self._open.append(state)
-        elif state.interrupted and not state.redirected and self.training:
-            state.interruptions += 1
-            if state.interruptions == 2:
-                _warn(
-                    "Passes that run inside another pass of the same loader do not advance its "
-                    "epoch, so they repeat one order. Give each use a loader of its own."
-                )
-        state.caller, state.overtaken, state.interrupted = caller, 0, False
-        self._count(state)
+    def ask(self, position: Position) -> None:
+        """A pass is asked for another batch."""
+        if position not in self._open or position.is_forgotten:
+            stays = self.after(position) if position.counts else position.start
+            position.chosen = position.chosen if self.next == stays else self.next
+            self._open += [position] * (position not in self._open)
+        position.overtaken, position.is_cut_short = 0, False
+        self._count(position)
 
-    def move(self, state: PassState, position: int, ended: bool) -> None:
-        state.before, state.mark = state.mark, Mark(state.mark.epoch, position, ended)
-        if state.streaming:
-            if not state.redirected:
-                state.following = self._after(state.mark) if ended else state.mark
-            self._count(state)
+    def move(self, position: Position, end: int, is_last: bool) -> None:
+        position.marks.append(Mark(position.start.epoch, end, is_last))
+        if position.is_stream:
+            self._count(position)
+            self.next = self.after(position)
 
-    def run_out(self, state: PassState) -> None:
-        if not state.redirected:
-            state.following = self._after(state.mark)
-        self._count(state)
-        if state in self._open:
-            self._open.remove(state)
+    def run_out(self, position: Position) -> None:
+        if position in self._open:
+            position.is_stream = False  # so that the next epoch follows
+            self._count(position)
+            self._open.remove(position)
+            self.next, self._peeks = self.after(position), 0
 
-    def leave(self, state: PassState) -> None:
+    def leave(self, position: Position) -> None:
         """A `break`, an exception, or the end of the iterator's life."""
-        if state not in self._open:
+        if position.is_cut_short:
+            self.run_out(position)
+        if position not in self._open:
             return
-        succeeded = any(later.counted for later in self._open[self._open.index(state) + 1 :])
-        self._open.remove(state)
-        if not state.counted:
-            if state.interrupted and not state.overtaken:
-                self.upcoming, self.loaded, self._stopped = state.undo
-            self._note_peek(state)
-        elif not succeeded and (not state.overtaken or state.in_a_loop):
-            self.upcoming = state.following
-            self._stopped = None if state.streaming else state.mark
+        is_succeeded = any(one.counts for one in self._open[self._open.index(position) + 1 :])
+        self._open.remove(position)
+        if position.overtaken or is_succeeded:
+            return
+        if position.counts:
+            self.next, self.last, self._peeks = self.after(position), position, 0
+            self.stopped = None if position.is_stream else position
+        elif position.undo is not None:
+            self.next, self.loaded, self.stopped = position.undo
+        elif len(position.marks) > 1 and position.chosen is None:
+            self._note_peek(position)
 
     def notice_left_loops(self) -> None:
         """A `break` ends a pass even if a variable keeps its iterator."""
-        for state in [s for s in self._open if s.caller.driver() is Driver.GONE]:
-            self.leave(state)
+        for one in [one for one in self._open if one.site.loop() is Loop.LEFT]:
+            self.leave(one)
 
-    def _count(self, state: PassState) -> None:
-        first_time, state.counted = not state.counted, True
-        if state not in self._open:
-            return
-        for earlier in self._open[: self._open.index(state)] if first_time else ():
-            earlier.interrupted = True
-            earlier.overtaken += earlier.caller.driver() is not Driver.LOOP
-        self.upcoming, self.loaded, self._stopped, self._peeks = state.following, None, None, 0
+    def _outermost(self) -> Position | None:
+        live = [one for one in self._open if not one.is_forgotten]
+        real = (one for one in live[:-1] if one.counts or one.is_in_a_loop)
+        return next(real, live[-1] if live else None)
 
-    def _note_peek(self, state: PassState) -> None:
-        if self.training and state.mark != state.before and not state.interrupted:
-            self._peeks += 1
-            if self._peeks == 2:
-                _warn(
-                    "The loader was peeked at again: next(iter(loader)) gives the same first batch "
-                    "every time. To go on through the data, keep the iterator or use stream()."
-                )
+    def _count(self, position: Position) -> None:
+        if not position.counts:
+            position.counts, self._peeks = True, 0
+            for earlier in self._open[: self._open.index(position)]:
+                if not earlier.is_in_a_loop:
+                    earlier.overtaken += 1
+                elif earlier.undo is None:
+                    earlier.undo = self.next, self.loaded, self.stopped
+            self.next = self.after(position)
+        self.loaded, self.stopped, self.last = None, None, position
 
-    def _after(self, mark: Mark) -> Mark:
-        return Mark(mark.epoch + self.training)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+    def _note_peek(self, position: Position) -> None:
+        """A loop that takes each batch with `next(iter(loader))` must get through the data."""
+        self._peeks += 1
+        if self._peeks > _FREE_PEEKS and self._peeks_go_on and self.next == position.start:
+            position.is_stream = True
+            self.next, self.loaded, self.stopped = self.after(position), None, None

@@ -43,7 +43,10 @@ def gather(world: World, rows: Rows | None, values: Any, one_rank_per_index: boo
 
 def _checked_share(rows: Rows | None, values: Any) -> tuple[Rows, Any]:
     if rows is None:
-        raise ValueError("there is no pass to gather: call it after the loop over this loader")
+        raise ValueError(
+            "there is no pass to gather: call it after the loop over this loader, or on the copy "
+            "of it that a framework ran"
+        )
     return rows, _portable(values, len(rows.indices), "values")
 
 
@@ -90,6 +93,12 @@ def _join(parts: list[Any], chosen: Indices, like: Any) -> Any:
     if isinstance(first, dict):
         own = like if isinstance(like, Mapping) else {}
         return {key: _join([part[key] for part in parts], chosen, own.get(key)) for key in first}
+    if len(shapes := {tuple(getattr(part, "shape", ())[1:]) for part in parts}) > 1:
+        raise ValueError(
+            f"gather() cannot join results whose samples have the shapes {sorted(shapes)} on "
+            "different ranks. Pad them to one shape, or pass a list with a tensor for each "
+            "sample, as in list(tensor)."
+        )
     if isinstance(first, torch.Tensor):
         joined = torch.cat(parts)[torch.from_numpy(chosen)]
         return joined.to(like.device) if isinstance(like, torch.Tensor) else joined

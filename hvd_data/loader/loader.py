@@ -1,53 +1,91 @@
-"""The public face of a loader."""
+"""The loader itself. `hvd_data.Loader` adds what frameworks need of it."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 from hvd_data.arguments import checked_seed, whole_number
-from hvd_data.engines.contract import ReadOptions, SampleError
-from hvd_data.loader import frameworks
-from hvd_data.loader.calls import reading_the_call
-from hvd_data.loader.finishing_options import FinishingOptions
-from hvd_data.loader.parts import Parts
-from hvd_data.loader.passes import Pass, stream
+from hvd_data.datasets.composed.parts import check_parts
+from hvd_data.loader import pickling
+from hvd_data.loader.agreement import check_agreement
+from hvd_data.loader.attributes import Attributes, worker_arguments
+from hvd_data.loader.epochs import Epochs
+from hvd_data.loader.gathering import gather
+from hvd_data.loader.iterator import Pass
+from hvd_data.loader.record import Record
 from hvd_data.loader.sampler_views import view_class
-from hvd_data.loader.settings import Settings
+from hvd_data.loader.schedules import ForeignSchedule
+from hvd_data.loader.seeds import seed_from
+from hvd_data.loader.settings import ONE, Settings
 from hvd_data.loader.stats import Stopwatch
-from hvd_data.loader.torch_options import Attributes, dataloader_arguments, warn_of_hooks
-from hvd_data.loader.upgrading import is_outdated, upgrade
-from hvd_data.runtime.launcher import is_elastic
-from hvd_data.runtime.world import World, job_world, refuse_in_horovod_state
+from hvd_data.old_names import old_names
+from hvd_data.pipeline.blame import SampleError
+from hvd_data.pipeline.chain import Chain
+from hvd_data.pipeline.options import Options
+from hvd_data.runtime.world import World, job_world
 
 Sample = TypeVar("Sample")
 
+__getattr__ = old_names(__name__)
 
-class Loader(DataLoader[Sample]):
+
+class PlainLoader(DataLoader[Sample]):
     """A `DataLoader` whose batches are a pure function of (seed, epoch, position).
 
-    Training gets this rank's shard of a new shuffle each pass; the other modes get the whole
-    dataset in order. docs/api.md describes each argument.
+    In training, each rank gets its shard of a new shuffle in each pass. The other modes give every
+    rank the whole dataset, in order. The arguments that are not listed mean what they do in torch.
+
+    Args:
+        dataset: Any map-style dataset.
+        batch_size: Samples a step on each rank. None gives single samples, without a batch axis.
+        shuffle: On in training and off otherwise, unless given. It may name an order: "blocks" or
+            "full".
+        sampler: Yields this rank's indices, as `batch_sampler` yields its batches. To share out
+            one that knows no rank, pass `hvd_data.sharded(sampler)`.
+        num_workers: Processes, or threads on the fast path. The default is this rank's share of
+            the cores.
+        timeout: Seconds without a finished sample that are an error. None is 600, and 0 waits for
+            ever.
+        generator: Gives the seed.
+        global_batch_size: Samples a step on all ranks together, in place of `batch_size`.
+        mode: "train", which None means too, or "val", "test", "demo" or "eval".
+        shard: Whether each rank gets only its share. On in training and off otherwise.
+        pad: Whether evaluation shards are padded to equal steps.
+        weights: One for each sample, or "balanced". An epoch then draws with replacement.
+        seed: The same on every rank. None is 0, or the next unused seed where 0 would repeat an
+            epoch that an earlier loader has given.
+        max_errors: How many failed samples a rank tolerates in a pass.
+        fast: False runs nothing natively. True makes leaving the fast path an error.
+        world: A detached `World` to play a rank in.
+        device: Where batches arrive.
+        channels_last: Whether tensors of four dimensions get that memory format.
+        batch_transform: Takes each batch, on the device, and returns the loop's.
     """
 
-    @reading_the_call
     def __init__(
         self,
         dataset: Dataset[Sample],
-        batch_size: int | None = None,
+        batch_size: int | None = ONE,
+        shuffle: bool | str | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float | None = None,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
         *,
         global_batch_size: int | None = None,
-        mode: str = "train",
-        shuffle: bool | str | None = None,
-        drop_last: bool = False,
+        mode: str | None = None,
         shard: bool | None = None,
         pad: bool = False,
         weights: Any = None,
-        sampler: Iterable[int] | None = None,
-        batch_sampler: Iterable[list[int]] | None = None,
-        seed: int = 0,
-        num_workers: int | None = None,
+        seed: int | None = None,
         max_errors: int = 0,
         fast: bool | None = None,
         world: World | None = None,
@@ -56,12 +94,9 @@ class Loader(DataLoader[Sample]):
         batch_transform: Callable[[Any], Any] | None = None,
         **dataloader_options: Any,
     ) -> None:
-        if fast not in (None, True, False):
-            raise ValueError(f"fast={fast!r}: pass True, False, or None to choose automatically")
+        subclass_names = set(vars(self))
         self.world = world or job_world(communicates=shard is not False)
-        self.mode, self.seed = mode, checked_seed(seed)
-        self.max_errors, self.fast = max_errors, fast  # Lightning copies a loader by its attributes
-        settings = Settings(
+        self._given = Settings(
             dataset=dataset,
             batch_size=batch_size,
             global_batch_size=global_batch_size,
@@ -73,107 +108,118 @@ class Loader(DataLoader[Sample]):
             weights=weights,
             sampler=sampler,
             batch_sampler=batch_sampler,
-            seed=self.seed,
+            seed=None if seed is None else checked_seed(seed),
             world=world,
-        ).checked()
-        self._parts = parts = Parts(settings, whole_number("max_errors", max_errors, 0), fast)
-        settings.checked_plan(parts.schedule)
-
-        arguments = dataloader_arguments(num_workers, dataloader_options)
-        view = view_class(settings, batch_sampler is not None)(
-            settings, parts.schedule, parts.cursor
         )
+        settings = self._given.checked()
+        check_parts(dataset)
+        self._epochs = epochs = Epochs(settings, seed_from(generator, seed))
+        epochs.checked_plan()
+        self._chain = Chain(dataset, epochs.schedule.substitutes if settings.fills_slots else None)
+        self._is_streaming = False
+
+        options = {
+            "collate_fn": collate_fn,
+            "pin_memory": pin_memory,
+            "worker_init_fn": worker_init_fn,
+            "multiprocessing_context": multiprocessing_context,
+            **dataloader_options,
+        }
+        arguments = worker_arguments(num_workers, options)
+        view = view_class(settings, batch_sampler is not None)(self, epochs)
         if batch_sampler is None:
-            size = parts.schedule.rank_batch_size()
+            size = epochs.schedule.rank_batch_size if settings.is_batched else None
             shown = view if sampler is None else sampler
             super().__init__(dataset, size, sampler=shown, drop_last=drop_last, **arguments)
         else:
             super().__init__(dataset, batch_sampler=batch_sampler, **arguments)
             vars(self)["sampler"] = view  # DataLoader forbids assignment from here on
-        if type(self).gather is Loader.gather:  # Fabric's wrapper has a loader's attributes alone
-            vars(self)["gather"] = parts.gather
-        warn_of_hooks(self, Loader)
-        self._attributes = Attributes(self, automatic_workers=num_workers is None)
-        self._finishing = FinishingOptions(
-            self, device=device, channels_last=channels_last, batch_transform=batch_transform
+        # Frameworks copy a loader by its attributes, so `seed` is among them too.
+        vars(self).update(seed=seed, timeout=timeout, generator=generator)
+        self.mode, self.max_errors, self.fast = mode or "train", max_errors, fast
+        self._attributes = Attributes(
+            self,
+            PlainLoader,
+            has_automatic_workers=num_workers is None,
+            device=device,
+            channels_last=channels_last,
+            batch_transform=batch_transform,
         )
-        parts.router.choose(self._read_options())  # so that fast=True fails here
-        refuse_in_horovod_state(Loader, _refuse_to_be_copied)
+        self._chain.check(self._options())
+        self._built = {*vars(self), "_built"} - subclass_names
+
+    _construct = __init__  # for an unpickled loader, whatever arguments a subclass takes
+
+    @property
+    def seed(self) -> int:
+        """The one that was given, taken from a state, or chosen."""
+        return self._epochs.seed
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        vars(self)["seed"] = seed  # the next pass refuses another one
 
     @property
     def epoch(self) -> int:
         """The running pass's epoch, or else the next one's."""
-        return self._parts.cursor.mark.epoch
+        return self._epochs.cursor.mark.epoch
 
     @property
     def step(self) -> int:
         """How many steps of that epoch lie behind."""
-        return self._parts.schedule.plan().step_at(self._parts.cursor.mark.position)
+        return self._epochs.plan().step_at(self._epochs.cursor.mark.position)
 
     @property
     def errors(self) -> list[SampleError]:
-        """This rank's unreadable samples in the running or last pass."""
-        record = self._parts.last_used.history.latest
+        """This rank's failed samples in the running or last pass."""
+        record = latest_record(self._reporting())
         return [] if record is None else list(record.errors.values())
 
     def __len__(self) -> int:
-        self._attributes.follow_batch_size(self, self._parts.schedule)
-        return self._parts.schedule.plan().step_count(0)
+        self._attributes.follow_batch_size(self, self._epochs.schedule)
+        return self._epochs.plan().step_count(0)
 
     def __iter__(self) -> Pass:  # type: ignore[override]
-        return Pass(self._parts, self._read_options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        if is_elastic():  # inside a list or dict, Horovod's own TorchState would pickle it
-            _refuse_to_be_copied(self)
-        return vars(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if not is_outdated(self):
-            frameworks.loaders.add(self)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name == frameworks.ASKED_BY_PREPARE:
-                raise TypeError(frameworks.PREPARE_REFUSAL)
-            if is_outdated(self) and not name.startswith("__"):
-                upgrade(self, Loader)
-            return object.__getattribute__(self, name)  # which raises the usual error
+        is_stream, self._is_streaming = self._is_streaming, False
+        return Pass(self._epochs, self._chain, self._options, is_stream)
 
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
         """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
-        steps = None if steps is None else whole_number("steps", steps, 0)
-        return stream(self._parts, self._read_options, steps)
+        return self._streamed(None if steps is None else whole_number("steps", steps, 0))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. A running pass is left alone."""
-        cursor = self._parts.cursor
-        cursor.set_epoch(epoch)
-        if cursor.running is None:
-            self._parts.link.tell_sampler(cursor.mark.epoch)
+        self._epochs.set_epoch(epoch)
+        if self._epochs.cursor.running is None:
+            self._epochs.link.tell_sampler(self.epoch)
 
     def gather(self, values: Any) -> Any:
-        """Every rank's per-sample results of the last pass, in dataset order, without padding.
+        """Every rank's results of the last pass, in dataset order, without padding.
 
-        `values` is a tensor, an array, a list or a dict of those, with one entry for each sample
-        that this rank received. All ranks must call it.
+        All ranks must call it.
+
+        Args:
+            values: A tensor, an array, a list or a dict of those, with one entry for each sample
+                that this rank received.
         """
-        return self._parts.gather(values)
+        return gather_results(self._reporting(), values)
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that the loop received. Equal on all ranks."""
-        self._parts.link.check_state()
-        return self._parts.checkpoints.state()
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """The position after the last batch that the loop received. Equal on all ranks.
+
+        Args:
+            step: How many of this epoch's steps were trained on, where something between the
+                loader and the loop reads ahead.
+        """
+        return self._epochs.state(step)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Have the next pass go on from a saved position, at any world size and batch size."""
-        self._parts.checkpoints.load(state_dict)
+        """Go on from a saved position, at any world size and batch size."""
+        self._epochs.load(state_dict)
 
     def explain(self) -> str:
         """Which path reads the samples and, if not the fast one, what prevents it."""
-        return self._parts.router.explain(self._read_options())
+        return self._chain.explain(self._options())
 
     def stats(self) -> dict[str, float]:
         """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass.
@@ -181,16 +227,80 @@ class Loader(DataLoader[Sample]):
         Unless it read plain local files, also `fetched_bytes`, `storage_wait_fraction` and
         `storage_is_limit`.
         """
-        record = self._parts.last_used.history.latest
+        record = latest_record(self._reporting())
         return (Stopwatch() if record is None else record.stopwatch).figures()
 
-    def _read_options(self) -> ReadOptions:
-        self._attributes.follow_batch_size(self, self._parts.schedule)
-        return self._finishing.added_to(self._attributes.read_options(self), self)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.pickled(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.unpickle(self, state)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if "_pickled" in vars(self) and not name.startswith("__"):
+                pickling.build(self)
+            return object.__getattribute__(self, name)  # which raises the usual error
+
+    def _streamed(self, steps: int | None) -> Generator[Any, None, None]:
+        given = empty_passes = 0
+        while given != steps:
+            batches, before = self._streaming_pass(), given
+            for batch in batches:
+                given += 1
+                yield batch
+                del batch
+                if given == steps:
+                    return
+            empty_passes = empty_passes + 1 if given == before else 0
+            if empty_passes == 2:  # the first may have been resumed at its end
+                raise ValueError("This rank has no batches, so stream() would never yield one.")
+
+    def _streaming_pass(self) -> Iterator[Any]:
+        """Through `__iter__`, which a subclass may have made a generator."""
+        self._is_streaming = True
+        try:
+            batches = iter(self)
+            first = [next(batches)]
+        except StopIteration:
+            return
+        finally:
+            self._is_streaming = False
+        yield first.pop()
+        yield from batches
+
+    def _options(self) -> Options:
+        self._attributes.follow_batch_size(self, self._epochs.schedule)
+        return self._attributes.options(self)
+
+    def _current_arguments(self) -> dict[str, Any]:
+        self._attributes.follow_batch_size(self, self._epochs.schedule)
+        schedule, arguments = self._epochs.schedule, dict(vars(self._given))
+        if self._given.batch_sampler is not None or schedule.batch_is_global:
+            arguments["batch_size"] = None
+        elif self._given.is_batched:
+            arguments.update(batch_size=schedule.rank_batch_size, global_batch_size=None)
+        return {**arguments, **self._attributes.arguments(self)}
+
+    def _reporting(self) -> Epochs:
+        """Whose last pass `errors`, `stats` and `gather` are about."""
+        return self._epochs
 
 
-def _refuse_to_be_copied(loader: Loader[Any]) -> NoReturn:
-    raise TypeError(
-        "A Loader cannot be kept in Horovod's own TorchState, or pickled in an elastic job: it "
-        "would not be rewound, and samples would be lost. Use hvd_data.elastic.TorchState."
-    )
+def latest_record(epochs: Epochs) -> Record | None:
+    """Of the running pass, or else of the last one."""
+    running, last = epochs.cursor.running, epochs.cursor.last
+    position = running if running and (running.counts or running.is_in_a_loop) else last
+    return None if position is None else position.record
+
+
+def gather_results(epochs: Epochs, values: Any) -> Any:
+    settings, record = epochs.settings, latest_record(epochs)
+    # A loader that never ran may have been replaced by a framework's copy, which is a shard.
+    if not settings.sharded and (record is not None or job_world(communicates=False).size == 1):
+        return values
+    check_agreement("gathering", epochs, record)
+    unmarked = isinstance(epochs.schedule, ForeignSchedule) and settings.pads_unmarked
+    rows = None if record is None else record.rows()
+    return gather(epochs.schedule.world, rows, values, one_rank_per_index=unmarked)

@@ -1,8 +1,7 @@
-"""Whether a `for` statement drives an iterator. Nothing else in the package looks at frames.
+"""Whether the `for` statement that began a pass is still running.
 
-A loop with two passes inside it makes the same calls as an iterator that was left in a variable
-before two later passes, and the manual promises them opposite things. Only the caller tells them
-apart. This reads where it stands, and where a loop's instructions begin and end.
+A loop with other passes inside it makes the same calls as an iterator that was left in a variable,
+and only the caller tells them apart. A pass notes its caller once, at its first batch.
 """
 
 import dis
@@ -10,114 +9,79 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-class Driver(Enum):
-    """What is asking a pass for its batches."""
-
-    LOOP = auto()  # a `for` statement, which is still running
-    GONE = auto()  # a `for` statement that has been left
-    UNKNOWN = auto()  # a `for` statement that may be either
-    HAND = auto()  # `next`, or something on another thread: its end cannot be seen
+class Loop(Enum):
+    NONE = auto()  # `next` asks for the batches, or another thread does
+    IN_BODY = auto()
+    ENDING = auto()  # it is asking its iterator, or dropping one that has run out
+    LEFT = auto()
 
 
-class _Site(NamedTuple):
-    """A frame's place. It does not hold the frame, which would keep the iterator alive."""
-
-    frame_id: int
-    code: CodeType
-    offset: int
-
-    def offset_now(self) -> int | None:
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and (id(frame) != self.frame_id or frame.f_code is not self.code):
-            frame = frame.f_back
-        return None if frame is None else frame.f_lasti
-
-
-class Caller:
-    """Who asked for a batch, through wrappers such as a progress bar."""
+class CallSite:
+    """The statement that asks for a batch, seen through wrappers such as a progress bar."""
 
     def __init__(self) -> None:
-        """The function that makes it is the one that was asked."""
         self.thread = threading.get_ident()
-        self._sites: list[_Site] = []  # generators from the inside out, then a plain function
-        frame = sys._getframe(1).f_back
+        self.functions: list[tuple[str, str]] = []  # the module and name of each caller
+        # Generators from the inside out, then a plain function. A frame itself is not held, since
+        # it would keep the iterator alive.
+        self._places: list[tuple[int, CodeType, int]] = []
+        frame: FrameType | None = sys._getframe(1)
         while frame is not None:
-            if frame.f_code.co_name != "__next__":
-                self._sites.append(_Site(id(frame), frame.f_code, frame.f_lasti))
-                if not frame.f_code.co_flags & _RESUMABLE:
+            code, module = frame.f_code, frame.f_globals.get("__name__", "")
+            if code.co_name != "__next__" and not module.startswith("hvd_data."):
+                self.functions.append((module, code.co_name))
+                self._places.append((id(frame), code, frame.f_lasti))
+                if not code.co_flags & _RESUMABLE or "CALL" in _instruction(code, frame.f_lasti)[0]:
                     break
             frame = frame.f_back
 
-    def driver(self) -> Driver:
-        for site, offset in self._awake():
-            if (loop := _loop_at(site.code, site.offset)) is not None:
-                return Driver.GONE if offset is None else loop.driver_at(offset)
-            # This code calls `next`, so a loop further out will never speak for the iterator.
-            del self._sites[self._sites.index(site) :]
-            break
-        return Driver.HAND
+    def is_beside(self, other: "CallSite") -> bool:
+        """Whether one statement asks both, as in a loop over a `zip`."""
+        return self._places[-1:] == other._places[-1:]
 
-    def is_still_asking(self, only_in_a_loop: bool) -> bool:
-        """Whether the statement that asked is now asking its iterator, which may be a `zip`."""
-        for site, offset in self._awake():
-            if offset is None or site.code.co_code[offset] == dis.opmap["YIELD_VALUE"]:
-                continue  # a wrapper that is being closed
-            if (loop := _loop_at(site.code, site.offset)) is not None:
-                return offset in loop.head or offset in loop.exit
-            return offset == site.offset and not only_in_a_loop
-        return False
-
-    def has_begun_anew(self, later: "Caller") -> bool:
-        """Whether the `for` statement that asked is the one that asks for a later pass."""
-        for site, _ in self._awake():
-            return site in later._sites and _loop_at(site.code, site.offset) is not None
-        return False
-
-    def _awake(self) -> Iterator[tuple[_Site, int | None]]:
-        """Each site and where its frame is now. A suspended generator leaves it to its consumer."""
-        for site in self._sites if threading.get_ident() == self.thread else ():
-            offset = site.offset_now()
-            if offset is not None or not site.code.co_flags & _RESUMABLE:
-                yield site, offset
-
-
-@dataclass(frozen=True)
-class _Loop:
-    """Offsets in a function's instructions."""
-
-    head: range  # asks for the next item
-    exit: range  # drops an iterator that has run out, where `head` does not
-    moved_from: int  # from here on, blocks may belong to the loop although they lie outside it
-
-    def driver_at(self, offset: int) -> Driver:
-        if self.head.start <= offset < self.exit.stop:
-            return Driver.LOOP
-        return Driver.UNKNOWN if offset >= self.moved_from else Driver.GONE
+    def loop(self) -> Loop:
+        if threading.get_ident() != self.thread:
+            return Loop.NONE
+        for frame_id, code, asked_at in self._places:
+            frame: FrameType | None = sys._getframe()
+            while frame is not None and (id(frame) != frame_id or frame.f_code is not code):
+                frame = frame.f_back
+            name, head, body_end, exit_end, moved_from = _instruction(code, asked_at)
+            is_asleep = frame is None or "YIELD" in _instruction(code, frame.f_lasti)[0]
+            if code.co_flags & _RESUMABLE and (is_asleep or name != "FOR_ITER"):
+                continue  # a wrapper, so the loop is further out
+            if name != "FOR_ITER":
+                break
+            if frame is None:
+                return Loop.LEFT
+            if frame.f_lasti in head or body_end <= frame.f_lasti < exit_end:
+                return Loop.ENDING
+            is_inside = head.start <= frame.f_lasti < body_end or frame.f_lasti >= moved_from
+            return Loop.IN_BODY if is_inside else Loop.LEFT
+        return Loop.NONE
 
 
 @functools.lru_cache(maxsize=256)
-def _loop_at(code: CodeType, offset: int) -> _Loop | None:
-    bytecode = dis.Bytecode(code)
+def _instruction(code: CodeType, offset: int) -> tuple[str, range, int, int, int]:
+    """Its name and offsets. For a loop's head, also where the body ends, where the instructions
+    that drop the iterator end, and from where on `except` blocks may belong to the body."""
+    bytecode, size = dis.Bytecode(code), len(code.co_code)
     steps = [step for step in bytecode if step.opname != "EXTENDED_ARG"]
     # A frame may point at an instruction's prefix or its cache, so each gets a whole span.
     starts = [step.offset - 2 * (max(step.arg or 0, 1).bit_length() - 1 >> 3) for step in steps]
-    for step, start, stop in zip(steps, starts, [*starts[1:], len(code.co_code)], strict=True):
-        if start <= offset < stop and step.opname == "FOR_ITER":
-            break
-    else:
-        return None
+    spans = map(range, starts, [*starts[1:], size])
+    step, span = next(pair for pair in zip(steps, spans, strict=True) if offset < pair[1].stop)
+    if step.opname != "FOR_ITER":
+        return step.opname, span, size, size, size
     end: int = step.argval
     after = (s.offset for s in steps if s.offset >= end and s.opname not in ("END_FOR", "POP_ITER"))
-    moved = [len(code.co_code)]
+    moved = [size]
     if sys.version_info >= (3, 12):  # which puts every `except` block at the function's end
         moved += [entry.target for entry in bytecode.exception_entries if entry.target >= end]
-    return _Loop(range(start, stop), range(end, next(after, end)), min(moved))
+    return step.opname, span, end, next(after, end), min(moved)

@@ -1,9 +1,11 @@
 """The saved form of a cursor. docs/resuming.md describes the format."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
+from hvd_data.datasets.composed.identity import fingerprint
 from hvd_data.loader.cursor import Mark
 
 _FORMAT = "hvd_data.Loader"
@@ -17,6 +19,12 @@ _FIELDS: dict[str, tuple[type, ...]] = {
     "length": (int,),
     "fingerprint": (str, type(None)),
 }
+_OTHERS = {
+    "dataset": "another dataset",
+    "labels": "another dataset, whose labels have another hash",
+    "seed": "another seed",
+    "order": "another order",
+}
 _DAMAGED = "Pass what Loader.state_dict() returned, unchanged, or use an earlier checkpoint."
 _SAME_SPLIT = " (a Subset needs the same indices: give random_split a seeded generator=)"
 _START_ANEW = "or leave the state out and call set_epoch() to start an epoch afresh."
@@ -29,42 +37,61 @@ class Identity:
     seed: int
     order: str
     length: int
-    fingerprint: str | None
+    fingerprint: str | None  # of this package's files, and of subsets
+    names: str  # hashes of what the dataset lists, or empty
+    labels: str
 
     @property
     def dataset(self) -> str:
-        files = f" with fingerprint {self.fingerprint}" if self.fingerprint else ""
-        return f"{self.length} samples{files}"
+        digest = "-".join(filter(None, [self.fingerprint, self.names]))
+        return f"{self.length} samples" + (f" with fingerprint {digest}" if digest else "")
+
+
+@dataclass(frozen=True)
+class State:
+    mark: Mark
+    identity: Identity
+
+    def check_fits(self, ours: Identity, dataset: Any, last_position: int | None) -> None:
+        theirs = self.identity
+        if not (theirs.names or theirs.labels):  # none are listed, or an earlier release saved it
+            theirs = replace(theirs, names=ours.names, labels=ours.labels)
+            if theirs.fingerprint != ours.fingerprint and _is_older(theirs.fingerprint, dataset):
+                theirs = replace(theirs, fingerprint=ours.fingerprint)
+        for aspect in ("dataset", "labels", "seed", "order"):
+            if getattr(theirs, aspect) != getattr(ours, aspect):
+                raise ValueError(
+                    f"The state is from {_OTHERS[aspect]}: it has {getattr(theirs, aspect)}, and "
+                    f"this loader has {getattr(ours, aspect)}. Build the loader as it was"
+                    f"{_SAME_SPLIT * (aspect == 'dataset')}, {_START_ANEW}"
+                )
+        if last_position is not None and self.mark.position > last_position:
+            raise ValueError(
+                f"The state is damaged: position={self.mark.position} is past the end of an "
+                f"epoch, {last_position}. {_DAMAGED}"
+            )
 
 
 def encode(mark: Mark, identity: Identity) -> dict[str, Any]:
-    return {"format": _FORMAT, "version": _VERSION, **vars(mark), **vars(identity)}
+    fields = dict(vars(identity))
+    if any(listed := [fields.pop("names"), fields.pop("labels")]):
+        fields["fingerprint"] = "-".join([identity.fingerprint or "", *listed])
+    return {"format": _FORMAT, "version": _VERSION, **vars(mark), **fields}
 
 
-def decode(
-    state: Any, identity: Identity, older: Collection[str | None], last_position: int | None
-) -> Mark:
-    """The mark in a state that fits `identity`; anything else is a ValueError.
-
-    `older` holds the fingerprints that version 0.1 may have given the same dataset.
-    """
+def decode(state: Any) -> State:
     _check_form(state)
-    digest = identity.fingerprint if state["fingerprint"] in older else state["fingerprint"]
-    saved = Identity(state["seed"], state["order"], state["length"], digest)
-    for aspect in ("dataset", "seed", "order"):
-        theirs, ours = getattr(saved, aspect), getattr(identity, aspect)
-        if theirs != ours:
-            raise ValueError(
-                f"The state is from another {aspect}: it has {theirs}, and this loader has "
-                f"{ours}. Build the loader as it was{_SAME_SPLIT * (aspect == 'dataset')}, "
-                f"{_START_ANEW}"
-            )
-    if last_position is not None and state["position"] > last_position:
-        raise ValueError(
-            f"The state is damaged: position={state['position']} is past the end of an epoch, "
-            f"{last_position}. {_DAMAGED}"
-        )
-    return Mark(state["epoch"], state["position"], state["ended"])
+    files, names, labels, *_ = f"{state['fingerprint'] or ''}--".split("-")
+    identity = Identity(
+        state["seed"], state["order"], state["length"], files or None, names, labels
+    )
+    return State(Mark(state["epoch"], state["position"], state["ended"]), identity)
+
+
+def _is_older(saved: str | None, dataset: Any) -> bool:
+    """Whether an earlier release gave this dataset that fingerprint."""
+    old_states = import_module("hvd_data.migrations.old_states")
+    return saved in (old_states.fingerprint_in_0_1(dataset), fingerprint(dataset, as_signed=True))
 
 
 def _check_form(state: Any) -> None:

@@ -1,10 +1,10 @@
 """How fast a pass went, and how much of it was spent waiting for data."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hvd_data.advice import advise
 from hvd_data.runtime.launcher import is_first_rank
 from hvd_data.storage.fetching.pool import Meter
 
@@ -20,11 +20,15 @@ class Stopwatch:
     waited: float = 0.0
     seconds: float = 0.0
     meter: Meter = field(default_factory=Meter)
+    last_step: tuple[float, float] | None = None  # seconds that the loop worked, and then waited
     _started: float | None = field(default=None, repr=False)
 
     def add(self, samples: int, asked_at: float, waited: float) -> None:
         """The loop asked at `asked_at` and has its answer now."""
-        self._started = asked_at if self._started is None else self._started
+        if self._started is None:
+            self._started = asked_at
+        else:
+            self.last_step = asked_at - self._started - self.seconds, waited
         self.samples += samples
         self.waited += waited
         self.seconds = time.perf_counter() - self._started
@@ -63,27 +67,26 @@ class Stopwatch:
 
 
 class StarvationAlarm:
-    """Warns once. Each pass's first batch is left out: nothing could have prefetched it."""
+    """Advises once. Each pass's first batch is left out: nothing could have prefetched it."""
 
     def __init__(self) -> None:
         self._steps = 0
         self._waited = self._worked = 0.0
-        self._raised = False
+        self._is_raised = False
 
-    def add(self, worked: float, waited: float) -> None:
-        self._steps += 1
-        self._worked += worked
-        self._waited += waited
-
-    def check(self, pass_is_over: bool, stopwatch: Stopwatch, explain: Callable[[], str]) -> None:
+    def check(self, stopwatch: Stopwatch, pass_is_over: bool, explain: Callable[[], str]) -> None:
+        """After each answer to the loop."""
+        if stopwatch.last_step is not None and not pass_is_over:
+            self._steps += 1
+            self._worked += stopwatch.last_step[0]
+            self._waited += stopwatch.last_step[1]
         seconds = self._waited + self._worked
         enough = _SECONDS_AT_ITS_END if pass_is_over else _SECONDS_DURING_A_PASS
-        if self._raised or self._steps < _FEWEST_STEPS or seconds < enough:
+        if self._is_raised or self._steps < _FEWEST_STEPS or seconds < enough:
             return
         if self._waited > self._worked and is_first_rank():
-            self._raised = True
-            warnings.warn(
+            self._is_raised = True
+            advise(
                 f"The loop spent {self._waited / seconds:.0%} of its time waiting for data. "
-                f"{stopwatch.advice()} {explain()}",
-                stacklevel=2,
+                f"{stopwatch.advice()} {explain()}"
             )

@@ -1,18 +1,36 @@
-"""Memory for batches and samples. Reusing it saves a page fault for every thousand floats."""
+"""The pool of memory for batches and samples.
 
-import collections
+Reusing memory saves a page fault for every thousand floats, which costs as much as decoding.
+"""
+
 import contextlib
 import math
 import mmap
+import os
 import weakref
+from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
 import torch
 
-_SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
+from hvd_data.runtime.shared_memory import create_file
 
 Sizes = tuple[int, ...]
+
+_SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
+_MOST_BLOCKS = 128  # older ones are forgotten, and go with their tensors
+_FREE, _LENT = 0, 1  # a block's last byte, which another process can set too
+
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+os.register_at_fork(before=_count_fork)
 
 
 def plain_tensor(
@@ -22,43 +40,89 @@ def plain_tensor(
 
 
 class BatchMemory:
-    """A block comes back only when nothing refers to its tensor's storage any more."""
+    """A block is used again only when nothing, in any process, refers to its tensor."""
 
     def __init__(self, pinned: bool = False) -> None:
         self._pinned = pinned
-        self._spare: list[mmap.mmap] = []
-        self._returned: collections.deque[mmap.mmap] = collections.deque()  # by any thread
+        self._blocks: list[_Block] = []  # the latest last
 
     def tensor(self, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize
         if self._pinned or size < _SMALLEST_BLOCK:
             # torch's allocator of pinned memory reuses it too, once copies from it have ended.
             return plain_tensor(shape, strides, dtype, self._pinned)
-        block = self._block(size)
-        lease = np.frombuffer(block, np.uint8, size)
-        weakref.finalize(lease, self._returned.append, block).atexit = False
-        storage: Any = torch.from_numpy(lease).untyped_storage()
-        # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.
-        storage.hvd_data_lease = lease
-        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+        return _leased(self._lend(size, is_shared=False).memory, shape, strides, dtype, None)
 
-    def trim(self, most_blocks: int) -> None:
-        """Free the spare blocks beyond these, oldest first."""
-        self._collect()
-        del self._spare[:-most_blocks]
+    def parcel(self, shape: Sizes, dtype: torch.dtype) -> "Parcel":
+        """A dense tensor for a worker to fill and send."""
+        return Parcel(self._lend(math.prod(shape) * dtype.itemsize, is_shared=True), shape, dtype)
 
-    def _collect(self) -> None:
-        while self._returned:
-            self._spare.append(self._returned.popleft())
+    def trim(self, most_spare: int) -> None:
+        """Give up the free blocks beyond these, the oldest first."""
+        for block in [block for block in self._blocks if block.is_free][:-most_spare]:
+            self._blocks.remove(block)
 
-    def _block(self, size: int) -> mmap.mmap:
-        self._collect()
-        fitting = [block for block in self._spare if len(block) == size]
-        if fitting:
-            self._spare.remove(fitting[-1])
-            return fitting[-1]
-        del self._spare[:1]  # or blocks of ever new sizes would pile up
-        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):
-            block.madvise(mmap.MADV_HUGEPAGE)
+    def _lend(self, size: int, is_shared: bool) -> "_Block":
+        free = [block for block in self._blocks if block.is_free]
+        fitting = [block for block in free if block.kind == (size, is_shared)]
+        if free:  # one goes even if none fits, or blocks of ever new sizes would pile up
+            self._blocks.remove(fitting[-1] if fitting else free[0])
+        block = fitting[-1] if fitting else _Block(size, is_shared)
+        block.memory[-1] = _LENT
+        self._blocks = [*self._blocks[1 - _MOST_BLOCKS :], block]
         return block
+
+
+class _Block:
+    def __init__(self, size: int, is_shared: bool) -> None:
+        self.kind = size, is_shared
+        if is_shared:
+            self.descriptor = create_file("hvd-data-batch", size + 1)
+            weakref.finalize(self, os.close, self.descriptor)
+            os.posix_fallocate(self.descriptor, 0, size + 1)  # an error now, and no SIGBUS later
+            self.memory = mmap.mmap(self.descriptor, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        else:
+            self.memory = mmap.mmap(-1, size + 1, flags=mmap.MAP_PRIVATE)
+            with contextlib.suppress(OSError):
+                self.memory.madvise(mmap.MADV_HUGEPAGE)
+
+    @property
+    def is_free(self) -> bool:
+        return self.memory[-1] == _FREE
+
+
+class Parcel:
+    """Pickled by a worker, it arrives as its `tensor`, without a copy."""
+
+    def __init__(self, block: _Block, shape: Sizes, dtype: torch.dtype) -> None:
+        self._block = block
+        self.tensor = torch.frombuffer(block.memory, dtype=dtype, count=math.prod(shape))
+        self.tensor = self.tensor.view(shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        form = tuple(self.tensor.shape), self.tensor.stride(), self.tensor.dtype
+        return _received, (reduction.DupFd(self._block.descriptor), *form)
+
+
+def _received(handle: Any, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
+    descriptor = handle.detach()
+    try:
+        return _leased(mmap.mmap(descriptor, 0), shape, strides, dtype, _forks)
+    finally:
+        os.close(descriptor)
+
+
+def _leased(
+    memory: mmap.mmap, shape: Sizes, strides: Sizes, dtype: torch.dtype, forks: int | None
+) -> torch.Tensor:
+    lease = np.frombuffer(memory, np.uint8, len(memory) - 1)
+    weakref.finalize(lease, _give_back, memory, forks).atexit = False
+    storage: Any = torch.from_numpy(lease).untyped_storage()
+    # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.
+    storage.hvd_data_lease = lease
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+
+
+def _give_back(memory: mmap.mmap, forks: int | None) -> None:
+    if forks in (None, _forks):  # after a fork, another process has a shared block's batch too
+        memory[-1] = _FREE

@@ -30,6 +30,7 @@ class Purpose(IntEnum):
     PART = 12
     GROUPS = 13
     PIPELINE = 14
+    OWN_GENERATOR = 15
     SPLIT = 20
 
 

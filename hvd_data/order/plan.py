@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from hvd_data.order.keys import Indices
 
@@ -16,6 +16,11 @@ class Step:
     end: int  # the cursor's position after this step; the same on all ranks
     last: bool
     spares: Indices | None = None  # the only samples that may stand in for a bad one
+    keys: list[Any] | None = None  # what a sampler gave in place of indices, if not whole numbers
+
+    def key(self, slot: int) -> Any:
+        """What the dataset is asked for."""
+        return self.indices.item(slot) if self.keys is None else self.keys[slot]
 
 
 class Plan(Protocol):
@@ -36,7 +41,7 @@ def known_step_count(plan: Plan) -> int | None:
     """An epoch's steps, unless they come from a sampler without a length."""
     try:
         return plan.step_count(0)
-    except (TypeError, NotImplementedError):
+    except TypeError:
         return None
 
 

@@ -1,7 +1,8 @@
 """Cutting one global order into steps, and dealing each step out to the ranks."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -37,12 +38,14 @@ class StridedPlan:
         steps_per_lookup = max(1, _SAMPLES_PER_LOOKUP * self.size // self.width)
         for first in range(0, count, steps_per_lookup):
             offsets = range(first, min(first + steps_per_lookup, count))
-            shares = [self._share(start + offset * self.width) for offset in offsets]
+            bounds = [self._bound(start, offset) for offset in range(first, offsets.stop + 1)]
+            shares = list(itertools.starmap(self._share, itertools.pairwise(bounds)))
             arrays = [np.arange(s.start, s.stop, s.step, dtype=np.int64) for s in shares]
             found = self.order.at(np.concatenate(arrays) % self.length, self.length, epoch)
             pieces = np.split(found, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
-            for offset, positions, indices in zip(offsets, arrays, pieces, strict=True):
-                end = start + (offset + 1) * self.width
+            for offset, end, positions, indices in zip(
+                offsets, bounds[1:], arrays, pieces, strict=True
+            ):
                 yield Step(
                     number=first_number + offset,
                     positions=positions,
@@ -54,7 +57,12 @@ class StridedPlan:
 
     def step_count(self, start: int) -> int:
         whole, rest = divmod(max(0, self.stop - start), self.width)
-        return whole + bool(self._tail_share(rest))
+        return whole + bool(self._tail_share(rest) or self._is_recut(start))
+
+    def has_equal_steps(self, start: int) -> bool:
+        """On all ranks."""
+        counts = {replace(self, rank=rank).step_count(start) for rank in (0, self.size - 1)}
+        return len(counts) == 1
 
     def step_at(self, position: int) -> int:
         # From the end, so that a pass resumed at another batch size ends on the last number.
@@ -65,14 +73,34 @@ class StridedPlan:
 
     def sample_count(self) -> int:
         whole, rest = divmod(self.stop, self.width)
-        return whole * len(range(self.rank, self.width, self.size)) + self._tail_share(rest)
+        # Recutting moves no sample to another rank, unless some rank has batches of one.
+        plain = max(0, whole - self.size) if self._is_recut(0) else whole
+        bounds = [self._bound(0, number) for number in range(plain, whole + 1 + bool(rest))]
+        last = sum(len(self._share(*pair)) for pair in itertools.pairwise(bounds))
+        return plain * len(range(self.rank, self.width, self.size)) + last
 
-    def _share(self, start: int) -> range:
-        """This rank's positions in the stretch that begins at `start`."""
-        rest = self.stop - start
-        if rest >= self.width:
-            return range(start + self.rank, start + self.width, self.size)
-        return range(start + self.rank, start + self._tail_share(rest) * self.size, self.size)
+    def _is_recut(self, start: int) -> bool:
+        """Whether an exact last step would leave a rank without a sample, and need not."""
+        whole, rest = divmod(max(0, self.stop - start), self.width)
+        has_enough = self.stop - start >= (whole + 1) * self.size
+        return self.tail is Tail.EXACT and 0 < rest < self.size and has_enough
+
+    def _bound(self, start: int, number: int) -> int:
+        """Where that step of a pass from `start` begins."""
+        plain = start + number * self.width
+        whole = (self.stop - start) // self.width
+        if number > whole or not self._is_recut(start):
+            return plain
+        if self.width >= 2 * self.size:  # each rank keeps its last sample but one for the last step
+            return plain - self.size if number == whole else plain
+        return min(plain, self.stop - (whole + 1 - number) * self.size)
+
+    def _share(self, start: int, end: int) -> range:
+        """This rank's positions in that stretch."""
+        if end <= self.stop:
+            return range(start + self.rank, end, self.size)
+        own = self._tail_share(self.stop - start)
+        return range(start + self.rank, start + own * self.size, self.size)
 
     def _tail_share(self, rest: int) -> int:
         if self.tail is Tail.DROP:

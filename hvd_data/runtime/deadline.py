@@ -23,6 +23,7 @@ class Deadline:
     def __init__(self, timeout: float) -> None:
         self._timeout, self._since = timeout, time.monotonic()
         self._progress: object = None
+        self.interval = min(timeout / 5, 5) or 5  # between checks, where each has a cost
 
     def check(self, being_read: Callable[[], Sequence[str]], progress: object = None) -> None:
         """`progress` is any value that changes whenever a sample is finished."""
@@ -38,17 +39,22 @@ class Deadline:
             )
 
     def run(self, read: Callable[[], Result], names: Sequence[str]) -> Result:
-        """`read()`, on a thread that is left behind if it never returns."""
-        future: Future[Result] = Future()
-
-        def attempt() -> None:
-            try:
-                future.set_result(read())
-            except BaseException as error:
-                future.set_exception(error)
-
+        """`read()` of these files, on a thread that is left behind if it never returns."""
         self._since = time.monotonic()
-        threading.Thread(target=attempt, name="hvd_data-read", daemon=True).start()
-        while not wait([future], self.TICK).done:
-            self.check(lambda: names, self._progress)
-        return future.result()
+        return on_a_thread(read, lambda: self.check(lambda: names, self._progress))
+
+
+def on_a_thread(work: Callable[[], Result], check: Callable[[], None]) -> Result:
+    """`work()`, unless `check` raises first."""
+    future: Future[Result] = Future()
+
+    def attempt() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=attempt, name="hvd_data-read", daemon=True).start()
+    while not wait([future], Deadline.TICK).done:
+        check()
+    return future.result()

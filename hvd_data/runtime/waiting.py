@@ -22,7 +22,7 @@ _LONGEST_ALARM_SECONDS = 10**6
 
 def wait_until(rank: int, ready: Callable[[], bool]) -> None:
     """Return once `ready()` is true, or raise, and then keep the exit from waiting for ever."""
-    timeout = _timeout_seconds()
+    timeout = timeout_seconds()
     atexit.unregister(_limit_exit)  # a script that waits again has got over any earlier time-out
     if not poll(ready, timeout):
         atexit.register(_limit_exit, rank, timeout)  # the last to register runs first
@@ -43,7 +43,7 @@ def poll(ready: Callable[[], bool], seconds: float = math.inf) -> bool:
     return True
 
 
-def _timeout_seconds() -> float:
+def timeout_seconds() -> float:
     text = os.environ.get("HVD_DATA_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS
     try:
         seconds = float(text)

@@ -1,11 +1,17 @@
 """What all of this package's samplers share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import Sampler
 
 from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.runtime.world import resolve_world
+
+# A `DistributedSampler` by type alone: that is how frameworks know not to shard a sampler again.
+if TYPE_CHECKING:  # torch declares as attributes what is read live here
+    Distributed = Sampler[Any]
+else:
+    from torch.utils.data import DistributedSampler as Distributed  # noqa: F401
 
 
 class RankSampler(Sampler[Any]):

@@ -1,6 +1,5 @@
 """The classes that weights and strata are made from."""
 
-import warnings
 from typing import Any
 
 from hvd_data.datasets.composed.labels import is_regrouped, labels_of
@@ -9,18 +8,17 @@ from hvd_data.seeding import generators_kept
 
 
 def class_labels(source: Any) -> Indices:
-    """The stored labels, which saved states rely on, with a warning if the loop sees others."""
+    """The stored labels, unless the loop is known to see other classes."""
     labels = labels_of(source)
     try:
         with generators_kept():
-            finding = "joins or splits its classes" if is_regrouped(source, labels) else None
-    except Exception as error:
-        finding = f"may join its classes (given a stored label, it raised {error!r})"
-    if finding is not None:
-        warnings.warn(
-            f"The dataset's target_transform {finding}, but classes are balanced by the stored "
-            "labels. Make an array `labels` of the transformed ones, and pass "
-            "weights=1 / np.bincount(labels)[labels], or ClassStratifiedSampler(labels).",
-            stacklevel=3,
+            is_ambiguous = is_regrouped(source, labels)
+    except Exception:  # the target_transform wants more than a stored label
+        is_ambiguous = False
+    if is_ambiguous:
+        raise ValueError(
+            "The dataset's target_transform joins or splits its classes, so it is unclear which "
+            "to balance. Make an array `labels` of those that you mean, and pass "
+            "weights=1 / np.bincount(labels)[labels], or ClassStratifiedSampler(labels)."
         )
     return labels

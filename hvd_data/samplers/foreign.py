@@ -1,23 +1,31 @@
-"""A plan over somebody else's sampler, which can only be read from its start."""
+"""Reading somebody else's sampler, which can only be gone through from its start."""
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sized
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from torch.utils.data import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
-from hvd_data.order.keys import Indices, Purpose, derive
-from hvd_data.order.plan import Step, ceil_div
+from hvd_data.order.keys import Indices, derive
 from hvd_data.samplers.epoch_calls import called_by_loader
-from hvd_data.seeding import generators_kept, seed_generators
+from hvd_data.seeding import (
+    generator_states,
+    generators_kept,
+    seed_generators,
+    set_generator_states,
+)
+from hvd_data.seeding.own_generators import OwnGenerators
 
-_INDICES_AT_ONCE = 1 << 21
-_NOTHING = np.empty(0, dtype=np.int64)
-# These know no rank, so they need a seed that does. Any other sampler may cut its shard from a
-# shuffle that all ranks must share.
-_RANKLESS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+# The global generators are seeded anew after this many indices. Saved states rely on both numbers.
+_SEEDED_EVERY, _SEEDED_EVERY_WITHOUT_LENGTH = 1 << 21, 1 << 13
+_FIRST_READ, _LONGEST_READ = 64, 2048  # indices
+
+
+def knows_no_rank(sampler: Any) -> bool:
+    """Any other sampler may cut its shard from a shuffle that all ranks must share."""
+    return isinstance(sampler, RandomSampler | SubsetRandomSampler | WeightedRandomSampler)
 
 
 def keeps_its_place(sampler: Any) -> bool:
@@ -25,105 +33,80 @@ def keeps_its_place(sampler: Any) -> bool:
     return hasattr(sampler, "record_batch") and hasattr(sampler, "processed_num")
 
 
-@dataclass(frozen=True, eq=False)
-class ForeignPlan:
-    """Positions count this rank's indices or, for a batch sampler, its batches."""
+def with_inner(source: Any) -> list[Any]:
+    """The sampler that a batch sampler wraps, if any, and then the source itself."""
+    return [one for one in (getattr(source, "sampler", None), source) if one is not None]
 
-    source: Iterable[Any]
-    batch_size: int | None  # None where the source yields batches
-    drop_last: bool
-    training: bool
-    seed: int
-    rank: int
-    size: int
 
-    def steps(self, epoch: int, start: int) -> Iterator[Step]:
-        batches = self._batches(epoch, start if self.batch_size else 0)
-        position, ordinal = (start, start) if self.batch_size else (0, 0)
-        previous, current = _NOTHING, next(batches, None)
-        may_be_spent = keeps_its_place(getattr(self.source, "sampler", self.source))
-        if current is None and start == 0 and self.training and not may_be_spent:
-            raise ValueError(
-                f"{type(self.source).__name__} gave no batch in epoch {epoch}. If it is an "
-                "iterator, it is used up: pass something that can be iterated anew each epoch."
+def own_generators(source: Any, dataset: Any = None) -> OwnGenerators:
+    """Those to seed for each epoch. A sampler with a `set_epoch` sees to that itself."""
+    counts_epochs = any(hasattr(one, "set_epoch") for one in with_inner(source))
+    return OwnGenerators(None if counts_epochs else source, apart_from=dataset)
+
+
+def length_of(source: Any) -> int:
+    """A TypeError where it has none, whatever its `__len__` raises to say so."""
+    try:
+        return len(source)
+    except (ValueError, NotImplementedError) as error:
+        raise TypeError(f"{type(source).__name__} has no length: {error}") from error
+
+
+def read_items(
+    source: Iterable[Any], yields_batches: bool, key: int, own: OwnGenerators, own_key: int | None
+) -> Iterator[Any]:
+    """Its keys, or lists of them, a few at a time. It draws from generators that `key` has seeded,
+    and that nothing else disturbs or notices. Without `own_key`, its own start as they stand."""
+    piece = _SEEDED_EVERY if isinstance(source, Sized) else _SEEDED_EVERY_WITHOUT_LENGTH
+    items, states, own_states = None, None, None
+    pieces, left, wanted = itertools.count(), 0, _FIRST_READ
+    while True:
+        with generators_kept(), own.kept(), called_by_loader():
+            if left <= 0:
+                seed_generators(derive(key, next(pieces)))
+                left = piece
+            else:
+                set_generator_states(states)
+            if own_states is not None:
+                own.set_states(own_states)
+            elif own_key is not None:
+                own.seed(own_key)
+            items = iter(source) if items is None else items
+            count = min(wanted, left)
+            read = (
+                _batches(source, items, count)
+                if yields_batches
+                else list(itertools.islice(items, count))
             )
-        while current is not None:
-            following = next(batches, None)
-            end = position + (self.batch_size or 1)
-            if position >= start:
-                ordinals = np.arange(ordinal, ordinal + len(current), dtype=np.int64)
-                neighbours = (previous, current, _NOTHING if following is None else following)
-                yield Step(
-                    number=self.step_at(position),
-                    positions=ordinals * self.size + self.rank,
-                    indices=current,
-                    padding=0,
-                    end=end,
-                    # Evaluation shards may end in different steps, and states must be equal.
-                    last=following is None and self.training,
-                    # The rest of the dataset may be another split.
-                    spares=np.concatenate(neighbours),
-                )
-            position, ordinal = end, ordinal + len(current)
-            previous, current = current, following
-
-    def step_count(self, start: int) -> int:
-        left = max(0, len(self.source) - start)  # type: ignore[arg-type]
-        return left // (self.batch_size or 1) if self.drop_last else self.step_at(left)
-
-    def step_at(self, position: int) -> int:
-        return ceil_div(position, self.batch_size or 1)
-
-    def sample_count(self) -> int:
-        return sum(map(len, itertools.islice(self._batches(0, 0), self.step_count(0))))
-
-    def _batches(self, epoch: int, skipped: int) -> Iterator[Indices]:
-        items = itertools.islice(self._items(epoch), skipped, None)
-        if self.batch_size is None:
-            yield from items
+            states, own_states = generator_states(), own.states()
+        if not read:
             return
-        while batch := list(itertools.islice(items, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield self._checked(batch)
+        left -= sum(map(len, read)) if yields_batches else len(read)
+        wanted = min(2 * wanted, _LONGEST_READ)
+        yield from read
 
-    def _items(self, epoch: int) -> Iterator[Any]:
-        """Read the whole source at once, so that a later pass or `set_epoch` cannot disturb this
-        one, but in bounded pieces, since it may be vast or have no end."""
-        own_rank = self.rank if isinstance(self.source, _RANKLESS) else 0
-        key = derive(Purpose.SAMPLER, self.seed, epoch, own_rank)
-        items = None
-        for piece_number in itertools.count():
-            with generators_kept(), called_by_loader():
-                seed_generators(derive(key, piece_number))
-                items = iter(self.source) if items is None else items
-                piece = self._piece(items)
-            if not piece:
-                return
-            yield from piece
 
-    def _piece(self, items: Iterator[Any]) -> list[Any]:
-        room = _INDICES_AT_ONCE if isinstance(self.source, Sized) else _INDICES_AT_ONCE >> 8
-        if self.batch_size:
-            return list(itertools.islice(items, room))
-        batches = []
-        for batch in map(self._checked, items):
-            if not len(batch):
-                raise ValueError(f"{type(self.source).__name__} yielded an empty batch: omit those")
-            batches.append(batch)
-            room -= len(batch)
-            if room <= 0:
-                break
-        return batches
+def as_indices(keys: list[Any]) -> Indices | None:
+    """None unless all are whole numbers."""
+    try:
+        if not any(getattr(key, "ndim", 0) or isinstance(key, bool) for key in keys[:1]):
+            return np.fromiter(map(operator.index, keys), np.int64, len(keys))
+    except (TypeError, OverflowError):
+        pass
+    return None
 
-    def _checked(self, batch: Any) -> Indices:
-        try:
-            indices = np.array(batch if isinstance(batch, Sized) else list(batch))
-        except (TypeError, ValueError):
-            indices = np.array(None)
-        if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
-            shown = batch[0] if self.batch_size else batch
+
+def _batches(source: Any, items: Iterator[Any], room: int) -> list[list[Any]]:
+    batches = []
+    for item in items:
+        if isinstance(item, str) or not isinstance(item, Iterable) or getattr(item, "ndim", 1) == 0:
             raise TypeError(
-                f"{type(self.source).__name__} yielded {shown!r:.80}. A sampler= must yield whole "
-                "numbers, and a batch_sampler= lists of them."
+                f"{type(source).__name__} yielded {item!r:.80}, and a batch_sampler= must yield "
+                "lists of indices. Pass it as sampler=."
             )
-        return indices.astype(np.int64, copy=False)
+        batches.append(list(item))  # now, since some samplers fill one list again and again
+        if not batches[-1]:
+            raise ValueError(f"{type(source).__name__} yielded an empty batch: omit those")
+        if (room := room - len(batches[-1])) <= 0:
+            break
+    return batches

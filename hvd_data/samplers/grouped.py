@@ -31,7 +31,7 @@ class GroupedBatchSampler(RankSampler):
         rank: int | None = None,
         seed: int = 0,
     ) -> None:
-        # To predict, Lightning calls a batch sampler's class again, on its loader's `sampler`.
+        # A framework copies a batch sampler by calling its class on its loader's `sampler`.
         if isinstance(original := getattr(groups, "viewed_batches", None), GroupedBatchSampler):
             vars(self).update(vars(original), drop_last=drop_last, copied_from=groups)
             vars(self).pop("set_epoch", None)
@@ -47,6 +47,18 @@ class GroupedBatchSampler(RankSampler):
         self.members = Members(_numbered(groups))
         self.digest = hashlib.sha256(self.members.labels.astype("<i8").tobytes()).hexdigest()[:16]
         self.plan()
+
+    @property
+    def order_name(self) -> str:
+        """Saved states hold it."""
+        return (
+            f"grouped(seed={self.seed}, groups={self.digest}, "
+            f"global_batch_size={self.plan().width}, drop_last={self.drop_last})"
+        )
+
+    @property
+    def batching(self) -> str:
+        return f"{self.plan().width} samples a step"
 
     def plan(self) -> GroupedPlan:
         is_global = self.global_batch_size is not None

@@ -1,21 +1,15 @@
 """Samplers that deal one global order out to the ranks."""
 
 from collections.abc import Iterator, Sized
-from typing import TYPE_CHECKING
 
 from hvd_data.arguments import whole_number
 from hvd_data.order.orders import Order, Repeated, Sequential, Shuffled
 from hvd_data.order.plan import Plan
 from hvd_data.order.strided import StridedPlan, Tail
 from hvd_data.order.substitutes import Substitutes
-from hvd_data.samplers.base import RankSampler
+from hvd_data.samplers.base import Distributed, RankSampler
 
 _INDICES_PER_STEP = 1024
-
-if TYPE_CHECKING:  # torch declares as attributes what is read live here
-    from hvd_data.samplers.base import RankSampler as _Distributed
-else:
-    from torch.utils.data import DistributedSampler as _Distributed
 
 
 class IndexSampler(RankSampler):
@@ -49,13 +43,14 @@ class IndexSampler(RankSampler):
     def substitutes(self) -> Substitutes:
         return Substitutes()
 
-    def strided_plan(self, batch_size: int) -> StridedPlan:
+    def strided_plan(self, width: int) -> StridedPlan:
+        """`width` is a step's samples on all ranks."""
         length, size = self.epoch_length, self.world.size
         stop = length - length % size if self.drop_last else length
-        return StridedPlan(self.order, length, batch_size * size, self.rank, size, self._tail, stop)
+        return StridedPlan(self.order, length, width, self.rank, size, self._tail, stop)
 
     def _plan(self) -> Plan:
-        return self.strided_plan(_INDICES_PER_STEP)
+        return self.strided_plan(_INDICES_PER_STEP * self.world.size)
 
     def __iter__(self) -> Iterator[int]:
         steps = self._plan().steps(self.epoch, 0)
@@ -65,8 +60,8 @@ class IndexSampler(RankSampler):
         return self._plan().sample_count()
 
 
-class ShardSampler(IndexSampler, _Distributed):
-    """A `DistributedSampler` by type alone: that is how frameworks know not to shard it again."""
+class ShardSampler(IndexSampler, Distributed):
+    """One that frameworks leave as it is."""
 
     @property
     def num_samples(self) -> int:

@@ -34,7 +34,7 @@ class ClassStratifiedSampler(RankSampler):
         self.unique_classes = unique_classes
         self.set_inner_epochs(epochs)
         self.members = Members(class_labels(data_source))
-        self.strata()
+        self.plan()
 
     @property
     def world_size(self) -> int:
@@ -48,7 +48,19 @@ class ClassStratifiedSampler(RankSampler):
         """Choose how many times an epoch deals out the classes."""
         self.epochs = whole_number("epochs", epochs, 1)
 
-    def strata(self) -> Strata:
+    @property
+    def order_name(self) -> str:
+        """Saved states hold it."""
+        return (
+            f"stratified(seed={self.seed}, classes={self.num_classes}, "
+            f"classes_per_batch={self.classes_per_batch}, unique={bool(self.unique_classes)})"
+        )
+
+    @property
+    def batching(self) -> str:
+        return f"{self.batch_size} images a class"
+
+    def plan(self) -> Strata:
         strata = Strata(
             self.members,
             images_per_class=self.batch_size,
@@ -69,7 +81,7 @@ class ClassStratifiedSampler(RankSampler):
         return strata
 
     def __iter__(self) -> Iterator[list[int]]:
-        return (step.indices.tolist() for step in self.strata().steps(self.epoch, 0))
+        return (step.indices.tolist() for step in self.plan().steps(self.epoch, 0))
 
     def __len__(self) -> int:
-        return self.strata().step_count(0)
+        return self.plan().step_count(0)

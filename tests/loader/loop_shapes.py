@@ -11,24 +11,24 @@ loops = runpy.run_path(str(Path(__file__).parents[2] / "hvd_data" / "loader" / "
 
 class Items:
     def __init__(self, drops=None):
-        self.left, self.drops = 3, drops
+        self.left, self.drops, self.site = 3, drops, None
 
     def __iter__(self):
         return self
 
     def __next__(self):
-        self.caller = loops["Caller"]()
+        self.site = self.site or loops["CallSite"]()
         self.left -= 1
         if self.left < 0:
             raise StopIteration
 
     def __del__(self):
         if self.drops is not None:
-            self.drops.append(self.caller.is_still_asking(True))
+            self.drops.append(self.site.loop().name == "ENDING")
 
     @property
     def driver(self):
-        return self.caller.driver().name
+        return self.site.loop().name
 
 
 def bar(items):
@@ -49,10 +49,10 @@ def check_a_loop_runs_until_it_is_left():
         items = Items()
         kept = wrap(items)
         for _ in kept:
-            assert items.driver == "LOOP"
-            assert [items.driver for _ in Items()] == ["LOOP"] * 3
+            assert items.driver == "IN_BODY"
+            assert [items.driver for _ in Items()] == ["IN_BODY"] * 3
             break
-        assert items.driver == "GONE", wrap
+        assert items.driver == "LEFT", wrap
 
 
 def check_a_long_body():
@@ -60,7 +60,7 @@ def check_a_long_body():
     source = f"for _ in items:\n{body}    seen.append(items.driver)\nseen.append(items.driver)"
     names = {"items": Items(), "seen": []}
     exec(source, names)
-    assert names["seen"] == ["LOOP"] * 3 + ["GONE"]
+    assert names["seen"] == ["IN_BODY"] * 3 + ["LEFT"]
 
 
 def check_a_running_loop_is_never_gone():
@@ -71,11 +71,11 @@ def check_a_running_loop_is_never_gone():
                 1 / attempt
                 break
             except ZeroDivisionError:
-                assert items.driver in ("LOOP", "UNKNOWN")
-            assert items.driver in ("LOOP", "UNKNOWN")
+                assert items.driver == "IN_BODY"
+            assert items.driver == "IN_BODY"
         with contextlib.suppress(KeyError):
             raise KeyError
-        assert items.driver in ("LOOP", "UNKNOWN")
+        assert items.driver == "IN_BODY"
 
 
 def check_a_loop_that_raised_is_gone():
@@ -87,7 +87,7 @@ def check_a_loop_that_raised_is_gone():
     try:
         fail(items)
     except KeyError:
-        assert items.driver == "GONE"
+        assert items.driver == "LEFT"
 
 
 def check_next_is_no_loop_even_in_a_generator_that_a_loop_drives():
@@ -97,15 +97,15 @@ def check_next_is_no_loop_even_in_a_generator_that_a_loop_drives():
 
     items = Items()
     for inside in train(items):
-        assert inside == items.driver == "HAND"
+        assert inside == items.driver == "NONE"
 
 
 def check_a_coroutine():
     async def train(items):
         for _ in items:
             await asyncio.sleep(0)
-            assert items.driver == "LOOP"
-        assert items.driver == "GONE"
+            assert items.driver == "IN_BODY"
+        assert items.driver == "LEFT"
 
     asyncio.run(train(Items()))
 
@@ -116,7 +116,7 @@ def check_another_thread_sees_no_loop():
         thread = threading.Thread(target=lambda: seen.append(items.driver))
         thread.start()
         thread.join()
-    assert seen == ["HAND"] * 3
+    assert seen == ["NONE"] * 3
 
 
 def check_the_end_of_a_zip_is_no_break():

@@ -3,10 +3,8 @@
 import contextlib
 import queue
 import threading
-import warnings
 from dataclasses import dataclass
 
-import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -94,6 +92,7 @@ class Walk:
     step: int
     then: int  # the epoch after it
     counted: bool = False
+    redirected: bool = False
 
 
 class Model:
@@ -102,6 +101,7 @@ class Model:
     def __init__(self):
         self.next = (0, 0)
         self.loaded = self.stopped = self.walk = None
+        self.peeks = 0
 
     def begin(self):
         epoch, step = self.next
@@ -113,7 +113,7 @@ class Model:
         walk = self.walk
         if counts or walk.step == STEPS:
             walk.counted, self.next = True, (walk.then, 0)
-            self.loaded = self.stopped = None
+            self.loaded, self.stopped, self.peeks = None, None, 0
         if walk.step == STEPS:
             self.walk = None
             return None
@@ -124,24 +124,26 @@ class Model:
         walk, self.walk = self.walk, None
         if walk.counted:
             self.stopped = walk.epoch, walk.step
+        elif not walk.redirected:
+            self.peek()
+
+    def peek(self):
+        self.peeks += 1
+        if self.peeks > 3:
+            self.next = divmod(self.next[0] * STEPS + self.next[1] + 1, STEPS)
+            self.loaded = self.stopped = None
 
     def set_epoch(self, epoch):
         self.next = self.loaded if self.loaded and self.loaded[0] == epoch else (epoch, 0)
-        self.stopped = None
+        self.stopped, self.peeks = None, 0
         if self.walk:
-            self.walk.then = epoch
+            self.walk.then, self.walk.redirected = epoch, True
 
     def place(self):
         return (self.walk.epoch, self.walk.step) if self.walk else self.next
 
     def saved(self):
         return self.place() if self.walk or not self.stopped else self.stopped
-
-
-def state_and_warnings(loader):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        return loader.state_dict(), caught
 
 
 class Scripts(RuleBasedStateMachine):
@@ -195,6 +197,8 @@ class Scripts(RuleBasedStateMachine):
     @rule()
     def peek(self):
         self.script.order(lambda loader: next(iter(loader), None))
+        if not self.depth:
+            self.model.peek()
 
     @precondition(lambda self: not self.depth)
     @rule()
@@ -219,7 +223,7 @@ class Scripts(RuleBasedStateMachine):
         assert len(self.script.order(lambda loader: list(loader.stream(steps)))) == steps
         model = self.model
         model.next = divmod(model.next[0] * STEPS + model.next[1] + steps, STEPS)
-        model.loaded = model.stopped = None
+        model.loaded, model.stopped, model.peeks = None, None, 0
 
     @precondition(lambda self: not (self.depth and self.model.loaded))
     @rule(epoch=st.integers(0, 3))
@@ -233,15 +237,15 @@ class Scripts(RuleBasedStateMachine):
         place = {"epoch": epoch, "position": step, "ended": step == STEPS}
         self.script.order(lambda loader: loader.load_state_dict(loader.state_dict() | place))
         self.model.next = self.model.loaded = epoch, step
-        self.model.stopped = None
+        self.model.stopped, self.model.peeks = None, 0
 
     @invariant()
     def the_loader_is_where_the_model_is(self):
         assert self.script.order(lambda loader: (loader.epoch, loader.step)) == self.model.place()
-        state, caught = self.script.order(state_and_warnings)
-        assert (state["epoch"], state["position"], caught) == (*self.model.saved(), [])
+        state = self.script.order(lambda loader: loader.state_dict())
+        assert (state["epoch"], state["position"]) == self.model.saved()
         assert state["ended"] == (state["position"] == STEPS)
 
 
-TestScripts = pytest.mark.filterwarnings("ignore::UserWarning")(Scripts.TestCase)
+TestScripts = Scripts.TestCase
 TestScripts.settings = settings(max_examples=60, stateful_step_count=30)

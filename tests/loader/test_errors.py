@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import warnings
 
 import pytest
@@ -139,3 +140,16 @@ def test_running_out_of_memory_names_the_file(tmp_path, workers, allocate, kind)
     dataset = ImageFolder(tmp_path, lambda image: allocate(2**58))
     with pytest.raises(kind, match=r"Memory ran out while sample 0 \(.*huge.png\)"):
         list(alone(dataset, 1, num_workers=workers, max_errors=5))
+
+
+@pytest.mark.parametrize("fast", [False, None])
+@pytest.mark.parametrize(
+    ("transform", "kind"),
+    [(lambda image: {}["mean"], KeyError), (lambda image: open("absent.npy"), FileNotFoundError)],  # noqa: SIM115
+)
+def test_an_error_of_the_users_code_blames_no_file(tmp_path, fast, transform, kind):
+    (tmp_path / "class").mkdir()
+    Image.new("RGB", (4, 4)).save(tmp_path / "class" / "sound.png")
+    with pytest.raises(kind, match=f"dataset's code or transform raised {kind.__name__}") as caught:
+        list(alone(ImageFolder(tmp_path, transform), fast=fast))
+    assert not re.search("sound.png|Repair|could not be read", str(caught.value))

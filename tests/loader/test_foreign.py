@@ -1,9 +1,16 @@
 import itertools
+import random
 
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+)
 
 from hvd_data import ShardedSampler, World
 from tests.probes import Draws, alone, indices, interleave, ranks
@@ -95,10 +102,102 @@ def test_a_used_up_iterator_is_an_error_and_not_an_empty_epoch():
         list(loader)
 
 
-@pytest.mark.parametrize("options", [{"sampler": [[0, 1]]}, {"batch_sampler": [0, 1]}])
-def test_a_sampler_of_the_wrong_kind_is_named(options):
-    with pytest.raises(TypeError, match="must yield whole numbers"):
-        list(alone(Draws(4), **options))
+def test_a_sampler_of_the_wrong_kind_is_named():
+    with pytest.raises(TypeError, match="must yield lists of indices"):
+        list(alone(Draws(4), batch_sampler=[0, 1]))
+
+
+class ByKey:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, key):
+        if key == "bad":
+            raise OSError("unreadable")
+        return repr(key)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_sampler": [[(True, 0), (False, 1)], [(True, 2)]]},
+        {"sampler": ["b", "a", "c"], "batch_size": 2},
+        {"sampler": [[0, 1], [2]], "batch_size": None},
+        {"sampler": [0.5, 2**70], "batch_size": 1},
+    ],
+)
+def test_keys_of_any_kind_reach_the_dataset_as_in_torch(options, workers):
+    loader = alone(ByKey(), num_workers=workers, **options)
+    assert list(loader) == list(DataLoader(ByKey(), **options))
+
+
+@pytest.mark.filterwarnings("ignore:Sample")
+def test_a_bad_key_is_replaced_from_its_own_batch():
+    loader = alone(ByKey(), 2, sampler=["a", "bad", "c", "d"], max_errors=1)
+    assert list(loader) == [["'a'", "'a'"], ["'c'", "'d'"]]
+    assert [error.index for error in loader.errors] == ["bad"]
+
+
+class Counting:
+    """YOLOX's kind has a length and no end, and UNITER's says with an error that it has none."""
+
+    def __init__(self, length):
+        self.length, self.given = length, 0
+
+    def __len__(self):
+        if self.length is None:
+            raise ValueError("NOT supported")
+        return self.length
+
+    def __iter__(self):
+        while True:
+            for index in torch.randperm(10):
+                self.given += 1
+                yield index
+
+
+@pytest.mark.parametrize("length", [10, None])
+def test_a_sampler_is_read_only_a_little_ahead_and_resumes(length):
+    first, resumed = (alone(Draws(10), 4, sampler=Counting(length)) for _ in range(2))
+    batches = iter(first)
+    indices(itertools.islice(batches, 50))
+    assert first.sampler.given < 1000
+    resumed.load_state_dict(first.state_dict())
+    assert indices(resumed.stream(600)) == indices(itertools.islice(batches, 600))
+
+
+def with_own_generator(seed):
+    return RandomSampler(range(20), generator=torch.Generator().manual_seed(seed))
+
+
+def test_a_samplers_own_generator_gives_new_epochs_that_resume():
+    loader = alone(Draws(20), 4, sampler=with_own_generator(1))
+    next(iter(loader))
+    assert indices(loader) == list(with_own_generator(1))
+    seen, state = indices(loader.stream(2)), loader.state_dict()
+    resumed = alone(Draws(20), 4, sampler=with_own_generator(1))
+    resumed.load_state_dict(state)
+    rest = indices(loader)
+    assert indices(resumed) == rest
+    assert sorted(seen + rest) == list(range(20))
+    other = alone(Draws(20), 4, sampler=with_own_generator(2))
+    other.set_epoch(1)
+    assert len({str(one) for one in (seen + rest, indices(loader), indices(other))}) == 3
+
+
+class ShufflesInPlace(list):
+    def __iter__(self):
+        random.shuffle(self)
+        return super().__iter__()
+
+
+def test_a_sampler_that_has_lost_its_order_is_not_resumed():
+    first, resumed = (alone(Draws(20), 4, sampler=ShufflesInPlace(range(20))) for _ in range(2))
+    list(first.stream(7))
+    resumed.load_state_dict(first.state_dict())
+    with pytest.raises(ValueError, match=r"another order each time.*shuffle a copy"):
+        list(resumed)
 
 
 def test_an_empty_batch_is_an_error():

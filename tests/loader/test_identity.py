@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+import torchvision
 from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
-from hvd_data import ImageFolder
+from hvd_data import ImageFolder, ImageList
 from hvd_data.recipes.paws.views import FlatViews
 from hvd_data.transforms import MultiView
 from tests.probes import Draws, alone
@@ -80,3 +81,49 @@ def test_vast_ranges_and_keys_are_indices_too():
         next(iter(loader))
         with pytest.raises(ValueError, match="another dataset"):
             alone(Subset(whole, second)).load_state_dict(loader.state_dict())
+
+
+def write_pictures(root, names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (2, 2)).save(root / name)
+    return root
+
+
+class Listed:
+    def __init__(self, root):
+        self.image_paths = sorted(root.glob("*/*"))
+        self.labels = [int(path.parent.name) for path in self.image_paths]
+
+    def __len__(self):
+        return len(self.image_paths)
+
+    def __getitem__(self, index):
+        return self.labels[index]
+
+
+def as_list(root):
+    listed = Listed(root)
+    return ImageList([path.name for path in listed.image_paths], listed.labels, root=root)
+
+
+@pytest.mark.parametrize("make", [torchvision.datasets.ImageFolder, Listed, as_list])
+def test_a_state_needs_the_same_files_and_labels_wherever_they_lie(tmp_path, make):
+    def loader(folder, *names):
+        return alone(Subset(make(write_pictures(tmp_path / folder, names)), [2, 0, 1]))
+
+    state = loader("first", "0/a.png", "0/b.png", "1/c.png").state_dict()
+    loader("moved", "0/a.png", "0/b.png", "1/c.png").load_state_dict(state)
+    with pytest.raises(ValueError, match="another dataset: "):
+        loader("renamed", "0/a.png", "0/b.png", "1/d.png").load_state_dict(state)
+    with pytest.raises(ValueError, match="whose labels"):
+        loader("relabelled", "0/a.png", "1/b.png", "1/c.png").load_state_dict(state)
+
+
+def test_labels_that_training_changes_do_not_keep_a_state_from_loading(tmp_path):
+    root = write_pictures(tmp_path, ["0/a.png", "1/b.png"])
+    loader, resumed = alone(Listed(root)), alone(Listed(root))
+    loader.dataset.labels.reverse()
+    list(loader)
+    resumed.load_state_dict(loader.state_dict())
+    assert resumed.epoch == 1

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from hvd_data import Advice, Loader
 from tests.probes import Draws, alone, indices, ranks
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -43,14 +44,30 @@ def test_the_cursor_inside_a_loop():
 
 
 @pytest.mark.parametrize("batch_size", [3, 12])
-def test_a_peek_changes_nothing_and_a_second_warns(batch_size):
+def test_three_peeks_change_nothing(batch_size):
     loader = alone(Draws(12), batch_size)
-    first = next(iter(loader))
-    assert place(loader) == (0, 0, False)
-    with pytest.warns(UserWarning, match="same first batch"):
-        assert next(iter(loader)).equal(first)
+    for _ in range(3):
+        assert indices([next(iter(loader))]) == epoch(0)[:batch_size]
+        assert place(loader) == (0, 0, False)
     assert indices(loader) == epoch(0)
     assert loader.epoch == 1
+
+
+@pytest.mark.parametrize("batch_size", [3, 12])
+def test_later_peeks_take_the_steps_of_a_stream(batch_size):
+    loader, streamed = alone(Draws(12), batch_size), alone(Draws(12), batch_size)
+    for _ in range(3):
+        next(iter(loader))
+    for batch in streamed.stream(9):
+        assert next(iter(loader)).equal(batch)
+    assert indices(loader) == indices(streamed)
+
+
+@pytest.mark.parametrize("options", [{"mode": "val"}, {"shuffle": False}])
+def test_peeks_at_data_in_order_always_give_its_first_batch(options):
+    loader = make(**options)
+    assert [indices([next(iter(loader))]) for _ in range(6)] == [[0, 1, 2]] * 6
+    assert indices(loader) == list(range(12))
 
 
 def test_a_peek_left_in_a_variable_does_not_hold_the_cursor():
@@ -69,7 +86,7 @@ def test_a_used_iterator_left_in_a_variable_does_not_freeze_the_epoch():
     kept = iter(loader)
     next(kept), next(kept)
     assert indices(loader) == epoch(1)
-    with pytest.warns(UserWarning, match="earlier iterator"):
+    with pytest.raises(RuntimeError, match=r"Two passes.*`del` it"):
         loader.state_dict()
     assert indices(loader) == epoch(2)
     assert (loader.epoch, loader.step) == (3, 0)
@@ -101,10 +118,25 @@ def test_a_pass_inside_a_loop_leaves_no_trace(at_step, taken, options):
     assert indices(loader) == epoch(1)
 
 
-def test_passes_that_keep_running_inside_another_are_pointed_out():
+def test_two_iterators_in_use_give_no_state():
     loader = make()
-    with pytest.warns(UserWarning, match="repeat one order"):
-        [list(loader) for _ in loader]
+    first, second = iter(loader), iter(loader)
+    next(first), next(first), next(second), next(second)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="Two passes"):
+            loader.state_dict()
+        next(first)
+    del second
+    assert place(loader) == (0, 12, True)
+
+
+def test_passes_inside_another_do_not_repeat_each_other():
+    loader = make()
+    inner = [indices(loader) for _ in loader]
+    assert inner == [epoch(number) for number in range(4)]
+    assert indices(loader) == epoch(1)
+    peeks = [indices([next(iter(loader))]) for _ in loader.stream(12)]
+    assert len(set(map(tuple, peeks))) > 1
 
 
 @pytest.mark.parametrize("through_sampler", [False, True])
@@ -227,19 +259,29 @@ def test_a_stream_inside_a_stream_leaves_no_trace():
     assert place(loader) == (1, 6, False)
 
 
-def test_a_live_stream_follows_a_loaded_state_and_a_live_pass_warns():
+@pytest.mark.parametrize("begin", [iter, Loader.stream])
+def test_a_live_pass_follows_a_loaded_state(begin):
     loader = make()
-    batches = loader.stream()
+    batches = begin(loader)
     next(batches)
     state, second = loader.state_dict(), next(batches)
     next(batches)
     loader.load_state_dict(state)
     assert next(batches).equal(second)
     assert place(loader) == (0, 6, False)
-    batches = iter(loader)
-    loader.load_state_dict(state)
-    with pytest.warns(UserWarning, match="takes effect in the next pass"):
-        next(batches)
+
+
+@pytest.mark.parametrize("lengths", [[10], [1] * 10, [3, 7]])
+def test_a_stream_goes_through_a_subclasss_iter(lengths):
+    class Negated(Loader):
+        def __iter__(self):
+            for batch in super().__iter__():
+                yield -batch
+
+    loader = Negated(Draws(12), 3, seed=0, num_workers=0)
+    seen = [-batch for steps in lengths for batch in loader.stream(steps)]
+    assert indices(seen) == (epoch(0) + epoch(1) + epoch(2))[:30]
+    assert place(loader) == (2, 6, False)
 
 
 @pytest.mark.parametrize("lengths", [[12], [1] * 12, [4, 0, 4, 4], [3, 6, 3]])
@@ -312,6 +354,7 @@ def test_stats_give_the_rate_and_the_wait(clock):
 
 def test_a_starved_loop_is_warned_once(clock):
     loader = alone(clock, 2)
-    with pytest.warns(UserWarning, match="75% of its time waiting for data. Try"):
+    with pytest.warns(Advice, match="75% of its time waiting for data. Try") as caught:
         run(loader, 0.1)
+    assert caught[0].filename == __file__
     run(loader, 0.1)

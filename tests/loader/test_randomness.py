@@ -1,9 +1,10 @@
 import random
+from random import uniform
 
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import RandomSampler, get_worker_info
+from torch.utils.data import ConcatDataset, RandomSampler, StackDataset, Subset, get_worker_info
 
 from tests.probes import Draws, alone, ranks
 
@@ -58,11 +59,117 @@ def test_collate_fn_is_seeded_by_epoch_step_and_rank():
 
 class Batched(Draws):
     def __getitems__(self, indices):
-        return [self[index] * len(indices) for index in indices]
+        shared = torch.rand(()).item()
+        return {"rows": [int(self[index][0]) for index in indices], "draw": shared}
 
 
-def test_getitems_gets_one_index_at_a_time():
-    assert rows(alone(Batched(8), 4)) == rows(alone(Draws(8), 4))
+@pytest.mark.parametrize("wrap", [lambda whole: whole, lambda whole: Subset(whole, range(8))])
+def test_getitems_gets_the_whole_batch_and_a_seed_for_it(wrap):
+    def run(workers):
+        loader = alone(wrap(Batched(8)), 4, shuffle=False, collate_fn=dict, num_workers=workers)
+        return list(loader.stream(4))
+
+    assert run(0) == run(2)
+    assert [batch["rows"] for batch in run(0)] == [[0, 1, 2, 3], [4, 5, 6, 7]] * 2
+    assert len({batch["draw"] for batch in run(0)}) == 4
+
+
+def test_torchs_wrappers_keep_each_samples_own_seed():
+    for wrapped in (Subset(Draws(8), range(8)), StackDataset(Draws(8))):
+        batches = alone(
+            wrapped,
+            4,
+            collate_fn=lambda rows: torch.stack(
+                [torch.cat([*one]) if type(one) is tuple else one for one in rows]
+            ),
+        )
+        assert rows(batches) == rows(alone(Draws(8), 2))
+
+
+@pytest.mark.filterwarnings("ignore:Sample")
+def test_a_bad_sample_of_a_whole_batch_is_found():
+    def batches(**options):
+        return list(alone(Batched(4, bad=[2]), 4, mode="val", collate_fn=dict, **options))
+
+    assert batches(max_errors=1)[0]["rows"] == [0, 1, 3]
+    with pytest.raises(OSError, match="Sample 2 could not be read"):
+        batches()
+
+
+OWN_GENERATORS = {
+    "python": (lambda: random.Random(1), lambda own: own.random()),
+    "numpy": (np.random.default_rng, lambda own: own.random()),
+    "philox": (lambda: np.random.Generator(np.random.Philox(1)), lambda own: own.random()),
+    "legacy": (lambda: np.random.RandomState(1), lambda own: own.randn()),
+    "torch": (torch.Generator, lambda own: torch.rand((), generator=own).item()),
+}
+
+
+class Noise:
+    __slots__ = ("draw", "generators")
+
+    def __init__(self, kind):
+        make, self.draw = OWN_GENERATORS[kind]
+        self.generators = {"first": [make()], "second": [make()]}
+
+    def __call__(self):
+        return [self.draw(own) for (own,) in self.generators.values()]
+
+
+class Noisy(Draws):
+    def __init__(self, kind, is_lazy):
+        super().__init__(4)
+        self.kind, self.noise = kind, None if is_lazy else Noise(kind)
+
+    def __getitem__(self, index):
+        self.noise = self.noise or Noise(self.kind)
+        return torch.tensor(self.noise(), dtype=torch.float64)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize("kind", OWN_GENERATORS)
+@pytest.mark.usefixtures("forked_workers")
+def test_a_datasets_own_generators_follow_each_samples_seed(kind, is_lazy):
+    def two_epochs(batch_size, **options):
+        dataset = (
+            ConcatDataset([Noisy(kind, False), Noisy(kind, False)])
+            if not is_lazy
+            else Noisy(kind, True)
+        )
+        loader = alone(dataset, batch_size, **options)
+        return rows(loader) + rows(loader)
+
+    expected = two_epochs(2)
+    assert len({value for row in expected for value in row}) == 2 * len(expected)
+    assert two_epochs(1, num_workers=2) == expected
+
+
+SHARED = np.random.default_rng(0)
+
+
+class FromTheScript(Draws):
+    def __getitem__(self, index):
+        return torch.tensor([SHARED.random(), uniform(0, 1)], dtype=torch.float64)
+
+
+class FromTheModule(Draws):
+    def __getitem__(self, index):
+        return torch.tensor([0, random.uniform(0, 1)], dtype=torch.float64)
+
+
+def test_a_generator_that_the_loop_shares_is_left_alone_and_a_global_one_is_not_seeded_twice():
+    before = SHARED.bit_generator.state
+    own, shared = zip(*rows(alone(FromTheScript(6), 2)), strict=True)
+    assert SHARED.bit_generator.state == before
+    assert len(set(own)) == 6
+    assert list(shared) == [row[1] for row in rows(alone(FromTheModule(6), 2))]
+
+
+@pytest.mark.usefixtures("forked_workers")
+def test_so_do_a_collate_fns():
+    noise = Noise("python")
+    loader = alone(Draws(8), 2, collate_fn=lambda _: noise()[0], num_workers=2)
+    assert len(set(loader.stream(8))) == 8
 
 
 class Tagged(Draws):

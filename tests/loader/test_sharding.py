@@ -45,10 +45,37 @@ def test_evaluation_is_a_single_replica(mode):
 def test_evaluation_shards():
     exact = ranks(4, Draws(9), 2, mode="val", shard=True)
     assert [indices(loader) for loader in exact] == [[0, 4, 8], [1, 5], [2, 6], [3, 7]]
-    assert [len(loader) for loader in exact] == [2, 1, 1, 1]
+    assert [len(loader) for loader in exact] == [2, 2, 2, 2]
     assert indices(ranks(4, Draws(2), 2, mode="val", shard=True)[3]) == []
     padded = ranks(4, Draws(9), 2, mode="val", shard=True, pad=True)
     assert [indices(loader) for loader in padded] == [[0, 4, 8], [1, 5, 0], [2, 6, 1], [3, 7, 2]]
+
+
+@given(st.integers(1, 70), st.integers(1, 6), st.integers(0, 14), st.integers(0, 3))
+def test_evaluation_shards_have_equal_steps_wherever_that_is_possible(length, size, extra, stop):
+    width = size + extra
+    options = {"global_batch_size": width, "mode": "val", "shard": True}
+    loaders = ranks(size, Draws(length), **options)
+    shards = [list(loader) for loader in loaders]
+    assert sorted(indices(batch for shard in shards for batch in shard)) == list(range(length))
+    for rank, (loader, shard) in enumerate(zip(loaders, shards, strict=True)):
+        assert (len(loader), len(loader.sampler)) == (len(shard), len(indices(shard)))
+        assert all(len(batch) <= len(range(rank, width, size)) for batch in shard)
+        assert width % size or indices(shard) == list(range(rank, length, size))
+    if length >= size * -(-length // width):
+        assert len(set(map(len, shards))) == 1
+        seen = [
+            one for loader in loaders for one in indices(loader.stream(min(stop, len(loader) - 1)))
+        ]
+        resumed = alone(Draws(length), 4, mode="val")
+        resumed.load_state_dict(loaders[0].state_dict())
+        assert sorted(seen + indices(resumed)) == list(range(length))
+
+
+@pytest.mark.parametrize("options", [{"mode": "train"}, {"shard": True}, {"shard": False}])
+def test_a_script_may_say_what_it_means_by_shuffle_false(options):
+    expected = [1, 3] if options.get("shard", True) else [0, 1, 2, 3]
+    assert indices(ranks(2, Draws(4), shuffle=False, **options)[1]) == expected
 
 
 def test_unsharded_training_gives_every_rank_everything():
@@ -123,7 +150,7 @@ class Endless(IterableDataset):
         ({"dataset": Endless()}, "IterableDataset"),
         ({"dataset": "data/train"}, "ImageFolder"),
         ({"in_order": False}, "in_order=False"),
-        ({"generator": torch.Generator()}, "seed="),
+        ({"generator": torch.Generator(), "seed": 1}, "seed=1 and generator="),
         ({"mode": "val", "pad": True}, "shard=True"),
         ({"pad": True, "drop_last": True}, "pad=True and drop_last=True"),
         ({"sampler": [0], "shuffle": True}, "sampler=list and shuffle=True"),
@@ -139,7 +166,11 @@ class Endless(IterableDataset):
         ({"weights": "balanced", "mode": "val"}, "mode='val'"),
         ({"num_workers": -1}, "num_workers=-1"),
         ({"max_errors": -1}, "max_errors=-1"),
-        ({"seed": None}, "seed=None"),
+        ({"seed": 0.5}, "seed=0.5"),
+        ({"timeout": -1}, "timeout=-1"),
+        ({"batch_size": 1, "global_batch_size": 4}, "batch_size=1 and global_batch_size=4"),
+        ({"sampler": [0], "global_batch_size": 4}, r"excludes global_batch_size=.*sharded\("),
+        ({"shuffle": False, "world": World(0, 4)}, 'for evaluation.*mode="val"'),
         ({"fast": "yes"}, "fast='yes'"),
         ({"world": (0, 2)}, r"world=\(0, 2\)"),
     ],

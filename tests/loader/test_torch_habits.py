@@ -1,80 +1,49 @@
-"""What works on torch's DataLoader works here, or is named."""
+"""What works on torch's DataLoader works here, or is refused."""
 
 import inspect
 import multiprocessing
-import operator
 import sys
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
-from torch.utils.data import BatchSampler, ConcatDataset, SequentialSampler, Subset
+from torch.utils.data import BatchSampler, ConcatDataset, DataLoader, SequentialSampler, Subset
 
-from hvd_data import ClassStratifiedSampler, ImageFolder, Loader, World
+from hvd_data import Advice, ClassStratifiedSampler, Loader, World
 from tests.probes import Draws, alone, indices
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-def test_a_loader_built_in_each_epoch_is_pointed_out():
-    dataset = Draws(8)
-    list(alone(dataset, 2))
-    with pytest.warns(UserWarning, match="same order and random draws.*set_epoch"):
-        list(alone(dataset, 4))
+def test_batch_size_none_gives_single_samples():
+    samples = [(np.ones((4, 3)), number) for number in range(3)]
+    for workers in (0, 1):
+        ours = alone(samples, None, False, num_workers=workers)
+        torch.testing.assert_close(list(ours), list(DataLoader(samples, None)))
+    assert (len(ours), ours.batch_size, ours.batch_sampler) == (3, None, None)
+    assert next(iter(alone(samples)))[0].shape == (1, 4, 3)
+    assert next(iter(alone(samples, None, global_batch_size=2)))[0].shape == (2, 4, 3)
 
 
-def test_so_is_one_over_a_folder_that_is_listed_anew(tmp_path):
-    (tmp_path / "class").mkdir()
-    for name in "ab":
-        Image.new("RGB", (2, 2)).save(tmp_path / "class" / f"{name}.png")
+def test_positional_arguments_are_torchs():
+    def names(kind):
+        parameters = inspect.signature(kind).parameters.values()
+        return [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
 
-    def epoch():
-        return list(alone(ImageFolder(tmp_path), 1, collate_fn=len))
-
-    epoch(), epoch()
-    with pytest.warns(UserWarning, match="same order and random draws"):
-        epoch()
+    assert names(Loader) == names(DataLoader)
+    arguments = range(5), 2, False, None, None, 0, sum, False, True
+    assert list(Loader(*arguments)) == list(DataLoader(*arguments)) == [1, 5]
+    assert list(Loader(range(3), 1, False, None, [[2, 0]], 0, sum)) == [2]
 
 
-def test_loaders_that_do_not_repeat_each_other_are_not():
-    dataset = Draws(8)
-    for number in range(3):
-        told = alone(dataset, 2)
-        told.set_epoch(number)
-        list(told)
-        list(alone(dataset, 2, seed=number + 1))
-        list(alone(dataset, 2, mode="val"))
-        list(alone(dataset, 2, world=World(number, 3)))
-        list(alone(Subset(dataset, range(number, number + 4)), 2))
-        list(alone(Draws(8), 2))
-        next(iter(alone(dataset, 2)))
+def test_a_generator_gives_the_seed_and_each_loader_another():
+    def orders():
+        generator = torch.Generator().manual_seed(7)
+        return [indices(Loader(Draws(12), 4, generator=generator, num_workers=0)) for _ in range(3)]
 
-
-def test_an_explicit_batch_size_of_none_is_named_and_the_cure_works():
-    assert inspect.signature(Loader).parameters["batch_size"].default is None
-    for arguments, keywords in [((None,), {}), ((), {"batch_size": None})]:
-        with pytest.warns(UserWarning, match=r"batch_size=None.*itemgetter\(0\)"):
-            assert next(iter(alone(Draws(4), *arguments, **keywords))).shape == (1, 4)
-    assert next(iter(alone(Draws(4), 1, collate_fn=operator.itemgetter(0)))).shape == (4,)
-    alone(Draws(4)), alone(Draws(4), None, global_batch_size=2)
-
-
-class Batches(Draws):
-    def __init__(self, make):
-        super().__init__(4)
-        self.__getitems__ = lambda chosen: make(torch.tensor(chosen))
-
-
-@pytest.mark.parametrize("make", [lambda x: (x, x), lambda x: [x, x], lambda x: {"x": x}])
-def test_getitems_that_returns_a_batch_is_refused_and_is_no_bad_sample(make):
-    with pytest.raises(TypeError, match="__getitems__ returned a"):
-        list(alone(Subset(Batches(make), range(4)), 2, mode="val", max_errors=9))
-
-
-def test_getitems_that_returns_rows_is_named_and_read():
-    with pytest.warns(UserWarning, match="__getitems__ returned a Tensor"):
-        assert torch.cat(list(alone(Batches(abs), 2, mode="val"))).tolist() == [0, 1, 2, 3]
+    assert orders() == orders()
+    assert orders()[0] == indices(alone(Draws(12), 4, seed=7))
+    assert len(set(map(tuple, orders()))) == 3
 
 
 @pytest.mark.parametrize("given", [False, True])
@@ -97,16 +66,27 @@ def test_the_batch_samplers_size_may_change_between_epochs(given):
         ("mode", "val"),
         ("batch_sampler.drop_last", True),
         ("batch_sampler.sampler", [0]),
-        ("sampler.shuffle", False),
     ],
 )
-def test_a_change_that_has_no_effect_is_named_once(name, value):
+def test_a_change_that_would_have_no_effect_is_refused(name, value):
     loader = alone(Draws(4), 2)
     *path, last = name.split(".")
     object.__setattr__(getattr(loader, *path) if path else loader, last, value)
-    with pytest.warns(UserWarning, match=f"loader.{name} was changed"):
-        list(loader)
-    list(loader)
+    with pytest.raises(ValueError, match=f"loader.{name} was changed"):
+        next(iter(loader))
+
+
+def test_so_is_one_to_the_loaders_own_sampler():
+    with pytest.raises(AttributeError, match=r"loader.sampler.shuffle only shows"):
+        alone(Draws(4), 2).sampler.shuffle = False
+
+
+def test_the_loaders_own_options_may_be_set_later():
+    loader = alone(Draws(4, bad=[1]), 4, mode="val")
+    loader.max_errors, loader.batch_transform, loader.fast = 1, len, False
+    with pytest.warns(Advice, match="Sample 1"):
+        assert list(loader) == [3]
+    assert "fast=False" in loader.explain()
 
 
 @pytest.mark.usefixtures("forked_workers")
@@ -118,13 +98,13 @@ def test_options_may_change_between_epochs():
 
 
 @pytest.mark.parametrize("hook", ["_get_iterator", "_index_sampler", "_auto_collation"])
-def test_an_overridden_hook_is_named(hook):
+def test_an_overridden_hook_is_refused(hook):
     assert hasattr(torch.utils.data.DataLoader, hook)
-    with pytest.warns(UserWarning, match=f"Mine overrides {hook}"):
+    with pytest.raises(TypeError, match=f"Mine overrides {hook}"):
         type("Mine", (Loader,), {hook: property(lambda self: True)})(Draws(4), 2)
 
 
-def test_a_target_transform_that_regroups_classes_is_named():
+def test_a_target_transform_that_regroups_classes_is_refused():
     def labelled(transform):
         dataset = Draws(8)
         dataset.target_transform = transform
@@ -134,17 +114,12 @@ def test_a_target_transform_that_regroups_classes_is_named():
     merged = Subset(labelled(lambda label: label > 0), range(6))
     shifted = ConcatDataset([Draws(8), labelled(lambda label: label + 4)])
     for dataset in (merged, shifted):
-        with pytest.warns(UserWarning, match="target_transform joins or splits"):
+        with pytest.raises(ValueError, match="target_transform joins or splits"):
             alone(dataset, weights="balanced")
-    with pytest.warns(UserWarning, match="target_transform"):
+    with pytest.raises(ValueError, match="target_transform"):
         ClassStratifiedSampler(merged, classes_per_batch=2)
     labels = np.array([0, 1, 1, 1, 0, 1])
     alone(merged, weights=1 / np.bincount(labels)[labels])
-
-
-def test_a_timeout_without_workers_is_named():
-    with pytest.warns(UserWarning, match="timeout=5 has no effect.*num_workers=1"):
-        list(alone(Draws(4), 2, timeout=5))
 
 
 @pytest.mark.parametrize("workers", [0, 1])

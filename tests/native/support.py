@@ -102,6 +102,7 @@ def assert_close(ours, theirs, limits=GEOMETRY, grey_level=1 / 255):
 
 def both_paths(dataset, batch_size=4, *, path="Fast path", **options):
     """A loader that takes `path`, and its twin on the general path."""
+    options.setdefault("seed", 0)
     ours = Loader(dataset, batch_size, **{"num_workers": 2, **options})
     assert ours.explain().startswith(path), ours.explain()
     options = {**options, "num_workers": 0, "multiprocessing_context": None}

@@ -34,7 +34,9 @@ def test_steps_match_plain_slicing(length, size, extra, tail, fraction):
     for rank in range(size):
         plan = StridedPlan(Shuffled(3), length, width, rank, size, tail, stop=length)
         steps = list(plan.steps(2, start))
-        assert [s.indices.tolist() for s in steps] == [b[rank::size] for b in expected if b[rank:]]
+        # A short exact tail is cut anew, which tests/loader/test_sharding.py checks.
+        if tail is not Tail.EXACT or not expected or len(expected[-1]) >= size:
+            assert [s.indices.tolist() for s in steps] == [b[rank::size] for b in expected]
         assert plan.step_count(start) == len(steps)
         assert plan.sample_count() == sum(len(step.indices) for step in plan.steps(2, 0))
         assert [s.last for s in steps] == [n == len(expected) - 1 for n in range(len(steps))]

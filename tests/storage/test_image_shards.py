@@ -46,7 +46,7 @@ def forms(tmp_path_factory):
 
 
 def batches(dataset, **options):
-    loader = Loader(dataset, 6, **{"num_workers": 0, **options})
+    loader = Loader(dataset, 6, **{"num_workers": 0, "seed": 0, **options})
     return [[c.tolist() if torch.is_tensor(c) else list(c) for c in batch] for batch in loader]
 
 

@@ -1,7 +1,6 @@
 """The Loader's guarantees, on shards in a bucket."""
 
 import pickle
-import warnings
 from itertools import chain
 
 import pytest
@@ -17,8 +16,6 @@ from hvd_data.storage.errors import Outage, StorageError
 from tests.datasets.making import write_images
 from tests.storage.making import numbered_shards, run
 from tests.storage.servers import SECRET, Minio, s3_options
-
-pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
 
 COUNT = 96
 CROP = T.Compose([T.RandomCrop(8), T.PILToTensor()])
@@ -65,8 +62,8 @@ def test_faults_change_no_batch_and_each_byte_is_fetched_once(local, url, s3, pa
     dataset = ImageShards(url, CROP)
     s3.proxy.replies.clear()
     s3.proxy.faults.extend([503, "drop", 500, 429])
-    loader = Loader(dataset, 8, **PATHS[path])
-    assert seen(loader) == seen(Loader(ImageShards(local, CROP), 8))
+    loader = Loader(dataset, 8, seed=0, **PATHS[path])
+    assert seen(loader) == seen(Loader(ImageShards(local, CROP), 8, seed=0))
     assert not s3.proxy.faults
     size = sum(shard.stat().st_size for shard in local.iterdir())
     assert 0.7 * size < loader.stats()["fetched_bytes"] == s3.proxy.sent <= size
@@ -141,7 +138,7 @@ def test_a_tree_has_one_block_order_in_every_place(tmp_path, monkeypatch):
     folder = write_images(tmp_path / "tree", [f"{n % 2}/{n}.png" for n in range(16)])
     run(folder, "zip", "-r", "../tree.zip", ".")
     loose, zipped = (
-        Loader(ImageFolder(p, CROP), 4, shuffle="blocks") for p in (folder, f"{folder}.zip")
+        Loader(ImageFolder(p, CROP), 4, shuffle="blocks", seed=0) for p in (folder, f"{folder}.zip")
     )
     assert (seen(loose), loose.state_dict()) == (seen(zipped), zipped.state_dict())
     assert "8 blocks" in loose.state_dict()["order"]
@@ -157,7 +154,7 @@ def test_splits_and_concatenations_keep_their_blocks(local):
     ):
         ranks = [numbers(Loader(part, 4, world=World(rank, 4))) for rank in range(4)]
         assert sorted(chain(*ranks)) == sorted(number for _, number in part)
-        layout = Loader(part, 4)._parts.schedule.order.layout
+        layout = Loader(part, 4)._epochs.plan().order.layout
         touched = sum(len({number // 4 for number in own}) for own in ranks)
         assert touched < len(layout.bounds) + layout.lanes < 0.8 * len(part)
 
@@ -166,8 +163,8 @@ def test_splits_and_concatenations_keep_their_blocks(local):
 @pytest.mark.parametrize("path", ["fast", "workers"])
 def test_a_second_epoch_fetches_nothing_with_a_cache(local, url, s3, kept, path):
     loader, plain = (
-        Loader(ImageShards(url, CROP, **kept), 8, **PATHS[path]),
-        Loader(ImageShards(local, CROP), 8),
+        Loader(ImageShards(url, CROP, **kept), 8, seed=0, **PATHS[path]),
+        Loader(ImageShards(local, CROP), 8, seed=0),
     )
     assert seen(loader) == seen(plain)
     s3.proxy.replies.clear()
@@ -183,10 +180,9 @@ def test_stats_tell_when_storage_is_the_limit(local, url, s3):
     assert (slow.stats()["storage_is_limit"], near.stats()["storage_is_limit"]) == (True, False)
 
 
-def test_few_classes_in_a_ranks_batch_are_warned_of(tmp_path):
+def test_few_classes_in_a_ranks_batch_are_refused(tmp_path):
     dataset = ImageShards(numbered_shards(tmp_path / "sorted", 96, lambda n: n // 8), CROP)
-    with pytest.warns(UserWarning, match=r"about \d classes.*SyncBatchNorm"):
-        next(iter(Loader(dataset, 8, world=World(0, 12))))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "A rank's batch")
-        next(iter(Loader(dataset, 8)))
+    with pytest.raises(ValueError, match=r"about \d classes.*SyncBatchNorm"):
+        next(iter(Loader(dataset, 8, world=World(5, 12))))
+    for options in ({}, {"world": World(5, 12), "shuffle": "blocks"}):
+        assert len(next(iter(Loader(dataset, 8, **options)))[0]) == 8

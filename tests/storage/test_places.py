@@ -17,8 +17,6 @@ from tests.datasets.making import pixels_of, touch, write_images
 from tests.native.support import settle
 from tests.storage.making import run, write_tar
 
-pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
-
 NAMES = ["a/1.png", "a/bare", "a/x y/2.PNG", "a/x/y/3.png", "a b/é#%.png", "a.b/4.jpg", "z/5.png"]
 CLUTTER = ["a/.hidden.png", "a/notes.txt", "a/README", "__MACOSX/a/._1.png", "a/.git/6.png"]
 CROP = T.Compose([T.RandomCrop(8), T.PILToTensor()])
@@ -36,7 +34,7 @@ def facts(dataset):
     """All that must not depend on the place."""
     batches = []
     for fast in (True, False):
-        loader = Loader(dataset, 3, fast=fast, num_workers=0)
+        loader = Loader(dataset, 3, fast=fast, num_workers=0, seed=0)
         batches += [[part.tolist() for part in batch] for batch in loader]
     paths = [os.path.relpath(path, dataset.root) for path, _ in dataset.samples]
     by_path = np.asarray(dataset.loader(dataset.samples[1][0])).tolist()

@@ -21,8 +21,6 @@ from tests.datasets.making import write_images
 from tests.native.support import settle
 from tests.storage.making import picture, run, write_parquet, write_tar, write_webdataset
 
-pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
-
 CROP = T.Compose([T.RandomCrop(8), T.PILToTensor()])
 PAIR_CROP = v2.Compose([v2.RandomCrop(8), v2.PILToTensor()])
 NAMES = [f"{side}/{number}.png" for side in ("blur", "sharp") for number in range(4)]
@@ -58,11 +56,11 @@ def reads(monkeypatch):
 
 @pytest.fixture
 def epoch(monkeypatch):
-    monkeypatch.setattr("hvd_data.engines.fetching._SMALL_FILE", 0)
+    monkeypatch.setattr("hvd_data.pipeline.fetch._SMALL_FILE", 0)
 
     def as_lists(dataset, is_slow, **options):
         monkeypatch.setattr(latency, "_SLOW_SECONDS", 0 if is_slow else 60)
-        loader = Loader(dataset, 3, **{"num_workers": 0, **options})
+        loader = Loader(dataset, 3, **{"num_workers": 0, "seed": 0, **options})
         return [[part.tolist() for part in batch] for batch in loader]
 
     return as_lists
@@ -187,11 +185,11 @@ def test_a_mount_that_answers_late_is_slow_with_or_without_the_core(data):
 def test_a_slow_folder_is_fetched_ahead_or_gets_more_threads(
     data, reads, monkeypatch, cache, small, fetches
 ):
-    monkeypatch.setattr("hvd_data.engines.fetching._SMALL_FILE", small)
-    expected = [images for images, _ in Loader(ImageFolder(data / "tree", CROP), 3)]
+    monkeypatch.setattr("hvd_data.pipeline.fetch._SMALL_FILE", small)
+    expected = [images for images, _ in Loader(ImageFolder(data / "tree", CROP), 3, seed=0)]
     reads.clear()
     monkeypatch.setattr(latency, "_SLOW_SECONDS", 0)
-    loader = Loader(ImageFolder(data / "tree", CROP, cache=cache), 3, fast=True)
+    loader = Loader(ImageFolder(data / "tree", CROP, cache=cache), 3, fast=True, seed=0)
     assert all(torch.equal(a, b) for (a, _), b in zip(loader, expected, strict=True))
     list(loader)
     assert len(reads) == fetches

@@ -20,8 +20,6 @@ from tests.native.support import settle
 from tests.storage.making import write_tar
 from tests.storage.scripted import Scripted, ranged
 
-pytestmark = pytest.mark.filterwarnings("ignore:This loader gives the same order")
-
 CACHES = [{"cache": "1MB"}, {"disk_cache": "9MB"}, {"cache": "2MB", "disk_cache": "9MB"}]
 SIZE = (80, 80)  # so that a middle member lies beyond the ends by which a copy is known
 

@@ -19,7 +19,7 @@ from hvd_data.cli.command import CommandError
 from hvd_data.cli.output import note, progress
 from hvd_data.datasets.base import ImageDataset, PairDataset
 from hvd_data.datasets.composed.stored import parts_of
-from hvd_data.loader import Loader
+from hvd_data.integrations.loader import Loader
 from hvd_data.runtime.resources import usable_cores
 from hvd_data.runtime.world import World
 

@@ -10,7 +10,7 @@ from hvd_data.cli.preview.pictures import pictures, with_overlay
 from hvd_data.cli.preview.sheet import Tile
 from hvd_data.datasets.base import ImageDataset, PairDataset
 from hvd_data.datasets.ingredients import DatasetWrapper
-from hvd_data.loader import Loader
+from hvd_data.integrations.loader import Loader
 from hvd_data.runtime.world import World
 
 

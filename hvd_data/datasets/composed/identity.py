@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import Subset
 from torchvision.datasets import DatasetFolder
 
 from hvd_data.datasets.composed.walk import fold, layers, resolve_subsets, shares
@@ -38,21 +38,6 @@ def _own_fingerprint(as_signed: bool, whole: Any) -> str | None:
     # A class that gives a split its own transform is the split.
     held = [value for value in getattr(whole, "__dict__", {}).values() if isinstance(value, Subset)]
     return _joined([fingerprint(subset, as_signed) for subset in held if len(subset) == len(whole)])
-
-
-def files_fingerprint(dataset: Any) -> str | None:
-    """The fingerprint in states of version 0.1, which ignores subsets of other datasets."""
-    *subsets, whole = layers(dataset)
-    digest: str | None = None
-    if isinstance(whole, ConcatDataset):
-        digest = _joined([files_fingerprint(part) for part in whole.datasets])
-    elif isinstance(whole, DatasetWrapper):
-        digest = files_fingerprint(whole.dataset)
-    elif isinstance(whole, OwnDataset):
-        digest = whole.fingerprint
-    for subset in reversed(subsets):
-        digest = digest and _digest(digest.encode() + np.asarray(subset.indices, "<i8").tobytes())
-    return digest
 
 
 def sample_path(dataset: Any, index: int) -> str | None:

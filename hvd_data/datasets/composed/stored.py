@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Subset
 
-from hvd_data.datasets.composed.walk import fold, leaf_indices, leaves, resolve_subsets
+from hvd_data.datasets.composed.walk import fold, leaves, resolve_subsets
 from hvd_data.datasets.ingredients import DatasetWrapper, OwnDataset
 from hvd_data.datasets.shards import ImageShards
 from hvd_data.order.blocks import BlockOrder, Layout
 from hvd_data.order.keys import Indices
 from hvd_data.storage.parts import Part
-
-__all__ = ["block_order", "leaf_indices", "leaves", "parts_of", "prefers_blocks"]
 
 _USUAL_PHOTOGRAPH = 110_000  # bytes
 

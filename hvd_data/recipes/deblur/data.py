@@ -1,16 +1,15 @@
 """The loader interface of DeepDeblur."""
 
 import os
-import warnings
 from typing import Any
 
 from hvd_data.arguments import checked_seed, whole_number
-from hvd_data.loader import Loader
+from hvd_data.integrations.loader import Loader
 from hvd_data.order.plan import ceil_div
+from hvd_data.pipeline.pinning import has_accelerator
 from hvd_data.recipes.deblur.datasets import NAMES, DeblurDataset
 from hvd_data.recipes.deblur.transform import DeblurTransform
-from hvd_data.recipes.pinning import has_accelerator
-from hvd_data.recipes.ranks import warn_if_not_the_jobs
+from hvd_data.recipes.ranks import refuse_unless_the_jobs
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
 from hvd_data.runtime.world import init, resolve_world
 
@@ -48,14 +47,13 @@ class Data:
             rank = self._option("rank", job.rank)
             self._world = job if (rank, size) == (job.rank, job.size) else resolve_world(rank, size)
             if self.action["train"]:
-                cure = "Set args.rank and args.world_size to None for the job's, or pass world=."
-                warn_if_not_the_jobs(self._world, job, cure, stacklevel=2)
-        elif job.size > 1:
-            warnings.warn(
-                f"args.distributed is false in a job of {job.size} ranks, so every rank reads "
-                "the same batches; set args.distributed, args.rank, args.world_size and "
-                "args.n_GPUs to None, which gives the job's",
-                stacklevel=2,
+                cure = "Set args.rank and args.world_size to None for the job's."
+                refuse_unless_the_jobs(self._world, job, cure)
+        elif job.size > 1 and self.action["train"] and loader_options.get("shard") is None:
+            raise ValueError(
+                f"args.distributed is false in a job of {job.size} ranks, so every rank would "
+                "train on the same batches. Set args.distributed, args.rank, args.world_size and "
+                "args.n_GPUs to None, which gives the job's. If you mean it, pass shard=False."
             )
 
         self.loaders: dict[str, Loader[Any] | None] = dict.fromkeys(self.modes)

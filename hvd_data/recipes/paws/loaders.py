@@ -7,14 +7,14 @@ from PIL import Image
 from hvd_data.arguments import whole_number
 from hvd_data.datasets.base import Transform
 from hvd_data.datasets.composed.walk import resolve_subsets
-from hvd_data.loader import Loader
+from hvd_data.integrations.loader import Loader
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.order.plan import ceil_div
+from hvd_data.pipeline.pinning import has_accelerator
 from hvd_data.recipes.paws.labelled import label_source, labelled_part
 from hvd_data.recipes.paws.transforms import paws_transforms
 from hvd_data.recipes.paws.views import FlatViews
-from hvd_data.recipes.pinning import has_accelerator
-from hvd_data.recipes.ranks import warn_if_not_the_jobs
+from hvd_data.recipes.ranks import refuse_unless_the_jobs
 from hvd_data.recipes.user_datasets import seeded_alike
 from hvd_data.runtime.world import init, resolve_world
 from hvd_data.samplers import ClassStratifiedSampler
@@ -129,7 +129,7 @@ def _shared_options(
         options["world"] = resolve_world(rank, size)
         if training and options.get("shard") is not False:
             cure = 'Leave both out for the job\'s; to validate, pass finetune_loader mode="val".'
-            warn_if_not_the_jobs(options["world"], init(), cure, stacklevel=3)
+            refuse_unless_the_jobs(options["world"], init(), cure)
     return options
 
 

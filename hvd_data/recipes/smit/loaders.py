@@ -8,7 +8,7 @@ from hvd_data.arguments import checked_seed, whole_number
 from hvd_data.datasets.base import Transform
 from hvd_data.datasets.scanning import existing_folder, image_folders, subfolders
 from hvd_data.datasets.split_names import are_splits, is_split_name, role_of
-from hvd_data.loader import Loader
+from hvd_data.integrations.loader import Loader
 from hvd_data.recipes.smit.datasets import READERS, AttributeDataset, SmitFolder
 from hvd_data.recipes.smit.transform import smit_transform
 from hvd_data.recipes.user_datasets import find_user_dataset, seeded_alike
@@ -94,7 +94,11 @@ def get_loader(
 
 
 def _given(kwargs: dict[str, Any], *more: str) -> dict[str, Any]:
-    return {key: kwargs[key] for key in ("exif", "cache", "reduce_to", *more) if key in kwargs}
+    return {
+        key: kwargs[key]
+        for key in ("exif", "cache", "reduce_to", "background", "bits", *more)
+        if key in kwargs
+    }
 
 
 def _folder(path: object, mode: str, transform: Transform, kwargs: dict[str, Any]) -> SmitFolder:

@@ -1,1 +1,0 @@
-"""From tasks to batches: the contract, workers, threads and the choice between them."""

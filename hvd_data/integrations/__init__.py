@@ -1,0 +1,1 @@
+"""Other libraries' training loops. Nothing below this folder knows them."""

@@ -1,0 +1,43 @@
+"""Seeding the three global generators, and giving them back as they were."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from hvd_data.order.keys import generator_seeds
+
+
+def set_seeds(seeds: Sequence[int]) -> None:
+    """Apply one row of `generator_seeds`."""
+    random.seed(seeds[0])
+    np.random.seed(seeds[1])
+    # torch.manual_seed would reseed the accelerators too, and takes a hundred times as long.
+    torch.default_generator.manual_seed(seeds[2])
+
+
+def seed_generators(key: int) -> None:
+    set_seeds(generator_seeds(np.array([key], dtype=np.uint64))[0].tolist())
+
+
+def generator_states() -> Any:
+    return random.getstate(), np.random.get_state(legacy=False), torch.default_generator.get_state()
+
+
+def set_generator_states(states: Any) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.default_generator.set_state(states[2])
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Restore the global generators on exit. Costs 0.1 ms: use it per batch, not per sample."""
+    states = generator_states()
+    try:
+        yield
+    finally:
+        set_generator_states(states)
