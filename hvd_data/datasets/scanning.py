@@ -20,6 +20,7 @@ EXTENSIONS = (
     *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".mpo", ".jpe", ".jfif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
+_DOT = ord(".")
 _ENDINGS = tuple(extension.encode() for extension in EXTENSIONS)
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0", re.DOTALL
@@ -98,7 +99,7 @@ def read_folder(folder: bytes, progress: Progress) -> tuple[list[bytes], list[by
     with os.scandir(folder) as entries:
         for entry in progress.counted(entries):
             name = entry.name
-            if name.startswith(b"."):
+            if name[0] == _DOT:
                 continue
             try:
                 is_folder = entry.is_dir()

@@ -32,7 +32,7 @@ def masks_of(dataset, fast=None):
 
 
 @pytest.mark.parametrize("fast", [False, None])
-@pytest.mark.parametrize("row", [1, 19])  # among those that are sampled at once, and not
+@pytest.mark.parametrize("row", [1, 19])  # the last is among those that are sampled at once
 @pytest.mark.parametrize("resave", [reversed_palette, lambda mask: mask.convert("1")])
 def test_masks_that_look_alike_have_the_same_numbers_or_are_refused(tmp_path, resave, row, fast):
     masks = [Image.fromarray(SHAPE * 255)] * 20
@@ -41,6 +41,13 @@ def test_masks_that_look_alike_have_the_same_numbers_or_are_refused(tmp_path, re
         masks_of(listed(tmp_path, masks), fast)
     cured = listed(tmp_path, masks, mask_colours=["black", "white"])
     assert np.array_equal(masks_of(pickle.loads(pickle.dumps(cured)), fast), [SHAPE] * 20)
+
+
+def test_a_mask_of_8_bits_among_those_of_1_is_refused_on_the_fast_path(tmp_path):
+    masks = [Image.fromarray(SHAPE.astype(bool))] * 20
+    masks[1] = Image.fromarray(SHAPE * 255)
+    with pytest.raises(OSError, match=r"1\.png \(8 bits\)"):
+        masks_of(listed(tmp_path, masks))
 
 
 def test_greys_and_a_palette_with_the_same_numbers_agree(tmp_path):

@@ -100,6 +100,16 @@ def test_a_parquet_file_that_repeats_a_long_cell_is_refused(root, is_nested):
         ImageTable(root / "huge")
 
 
+def test_a_parquet_file_whose_strings_share_long_starts_is_refused(root):
+    columns = pa.table({"file": ["a.png"] * 400, "label": ["x" * 100_000] * 400})
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    pq.write_table(columns, root / "huge", compression="zstd", **options)
+    with pytest.raises(ValueError, match="would unpack"):
+        ImageTable(root / "huge")
+    pq.write_table(columns.slice(0, 3), root / "small", **options)
+    assert ImageTable(root / "small").targets == [0, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("format", "module"), [("parquet", "pyarrow.parquet"), ("xlsx", "openpyxl")]
 )

@@ -143,8 +143,8 @@ class ImageList(ImageDataset):
     def _label_arrays(self) -> list[NDArray[Any]]:
         if self._boxes is not None:
             return [array for array in vars(self._boxes).values() if array is not None]
-        if self._masks is not None and isinstance(self._masks.source, ListedFiles):
-            return [self._masks.paths.data, self._masks.paths.offsets]
+        if self._masks is not None:
+            return [np.frombuffer(self._masks.digest().encode(), np.uint8)]
         return self._columns[0].arrays() if self._has_targets else []
 
     @property

@@ -81,7 +81,8 @@ class Masks(EncodedImages):
             check_agrees(mask.looks, looks)
             looks |= mask.looks
             depths.append(mask.numbers.mode)
-        self.known = Known(looks, kinds.pop()[1] if len(kinds) == 1 else None)
+        is_one_kind = len(kinds) == 1 and ("1 bit", 0) not in kinds  # 8 bits would pass for that
+        self.known = Known(looks, kinds.pop()[1] if is_one_kind else None)
         self.dtype = dtype or (torch.int32 if depths[:1] == ["I"] else torch.uint8)
 
     def read(self, index: int) -> Mask:

@@ -28,8 +28,8 @@ _CONFIRM = "classes= if these are the classes' names"
 
 class Numbered(NamedTuple):
     values: NDArray[Any]  # one for each different cell
-    classes: list[str] | None = None
-    are_found: bool = False  # whether another file's labels could be numbered otherwise
+    classes: list[str] | None
+    are_found: bool  # whether another file's labels could be numbered otherwise
 
 
 @dataclass(frozen=True)
@@ -74,17 +74,14 @@ class LabelColumn:
         reader.finish()
         if not all(number.is_integer() for number in numbers):
             return numbers, None
-        if huge := [
-            cell for cell, number in zip(cells, numbers, strict=True) if abs(number) >= 2**53
-        ]:
-            raise self.error(
-                huge[0], f"holds {huge[0]}, too long for a label", f", pass {_CONFIRM}"
-            )
+        if max(map(abs, numbers), default=0) >= 2**53:  # where floats skip whole numbers
+            cell = max(cells, key=len)
+            raise self.error(cell, f"holds {cell}, too long for a label", f", pass {_CONFIRM}")
         numbers = list(map(int, numbers))
         if not 0 <= max(numbers, default=-1) < len(numbers) + _MOST_UNUSED:
             return numbers, None
-        padded = {n: cell for n, cell in zip(numbers, cells, strict=True) if cell.isdecimal()}
-        return numbers, [padded.get(number, str(number)) for number in range(max(numbers) + 1)]
+        width = max((len(cell) for cell in cells if re.fullmatch(r"0\d+", cell)), default=1)
+        return numbers, [f"{number:0{width}}" for number in range(max(numbers) + 1)]
 
     def _check_are_names(self, cells: list[str]) -> None:
         name, rows = self.sheet.names[self.place], len(self.codes)

@@ -22,6 +22,7 @@ from hvd_data.datasets.tables.workbook import workbook_grid
 
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*(".*"\s*:|$)|\[\s*$)')
 _MAX_KEYS = 10_000
+_BATCH_BYTES = 64 << 20
 _PARQUET_TIMES = 200  # paths with a long common start compress about half as well
 
 
@@ -94,11 +95,20 @@ def _unpacked_sizes(parquet: Any, data: Any, names: list[str]) -> Iterator[int]:
     for number, column in enumerate(metadata.schema):
         if not any(f"{column.path}.".startswith(f"{name}.") for name in names):
             continue
+        plain = parquet.ParquetFile(data, metadata=metadata)
         reader = parquet.ParquetFile(data, metadata=metadata, read_dictionary=[column.path])
         for group in range(metadata.num_row_groups):
             chunk = metadata.row_group(group).column(number)
             yield chunk.total_uncompressed_size + 8 * chunk.num_values * column.max_repetition_level
-            if column.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
+            if column.physical_type != "BYTE_ARRAY":
+                continue
+            if "DELTA_BYTE_ARRAY" in chunk.encodings:  # each string may repeat the one before it
+                rows = max(1, _BATCH_BYTES // max(1, chunk.total_uncompressed_size))
+                yield from (
+                    part.nbytes for part in plain.iter_batches(rows, [group], [column.path])
+                )
+                continue
+            if not chunk.has_dictionary_page:
                 continue
             for array in reader.read_row_group(group, [column.path]).column(0).chunks:
                 while array.type.num_fields:
