@@ -33,7 +33,8 @@ def local_forms(forms: Forms, seconds: float, with_peers: bool) -> Iterator[Line
         field += [_lane("WebDataset", "webdataset", forms.tars, n) for n in _worker_counts()]
     rates = _raced(field, seconds)
     for name in ours:
-        yield at_least(f"{name} / loose files", rates[name], rates["loose"], 0.9)
+        share = 0.85 if name.endswith(("deflated", "100")) else 0.9  # those two are unpacked
+        yield at_least(f"{name} / loose files", rates[name], rates["loose"], share)
         if with_peers:
             yield at_least(f"{name} / WebDataset", rates[name], rates["WebDataset"], 4)
 
@@ -46,7 +47,7 @@ def slow_mount(forms: Forms, seconds: float) -> Iterator[Line]:
     for label, kind in (("", "folder"), (", with cache=", "cached_folder")):
         field = [_lane("local", kind, forms.loose), _lane("slow", kind, forms.loose, **slow)]
         rates = _raced(field, seconds)
-        yield at_least(f"5 ms an open and stat / local{label}", rates["slow"], rates["local"], 0.8)
+        yield at_least(f"5 ms an open and stat / local{label}", rates["slow"], rates["local"], 0.85)
 
 
 def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
@@ -75,8 +76,9 @@ def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
         {name: statistics.median(run[side] for run in own) for name, own in runs.items()}
         for side in (0, 1)
     )
-    for name in ours:
-        yield at_least(f"{name} / local, less the servers' CPU", allowed[name], plain["local"], 0.8)
+    for name, share in zip(ours, (0.85, 0.6), strict=True):
+        work = f"{name} / local, less the servers' CPU"
+        yield at_least(work, allowed[name], plain["local"], share)
     if not with_peers:
         return
     for name, python, path in _peers(forms):

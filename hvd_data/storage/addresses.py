@@ -11,6 +11,7 @@ Address = str | os.PathLike[str]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 # A password may hold slashes, where it cannot be taken for a port.
+_URL_IN_TEXT = re.compile(r"\b[a-zA-Z][a-zA-Z0-9]{1,7}://\S+")
 _WEB_LOGIN = re.compile(r"(?<=://)(?:[^/]*|[^/:\[]*:(?!\d*/)[^@]*)(?=@)")
 _STORE_LOGIN = re.compile(r"(?<=://)[^/:]*:.*(?=@)")  # a secret key may hold slashes
 # Any other question mark belongs to a name or a glob.
@@ -108,6 +109,11 @@ def login_of(address: str) -> str:
 def shown(address: str) -> str:
     """Without a login or a query, which may hold a signature."""
     return split_query(_without_login(address))[0]
+
+
+def without_secrets(text: str) -> str:
+    """Any text, such as a table's cell in a message, with each URL in it as it may be `shown`."""
+    return _URL_IN_TEXT.sub(lambda url: shown(url[0]), text)
 
 
 def unsigned(address: str) -> str:

@@ -100,10 +100,8 @@ def test_dots_in_keys_are_named(tmp_path):
 @pytest.mark.parametrize("compression", ["none", "snappy"])
 def test_parquets_types_of_bytes(tmp_path, compression):
     images, path = [picture(n % 2) for n in range(5)], tmp_path / "t.parquet"
-    columns = [pa.array(images).dictionary_encode(), pa.array(images, pa.large_binary())]
-    if int(pa.__version__.partition(".")[0]) >= 21:  # the first to write it
-        columns.append(pa.array(images, pa.binary_view()))
-    for column in columns:
+    columns = [pa.array(images, kind) for kind in (pa.large_binary(), pa.binary_view())]
+    for column in (*columns, pa.array(images).dictionary_encode()):
         cells = pa.StructArray.from_arrays([column, pa.array(["a"] * 5)], ["bytes", "path"])
         for images_ in (column, cells):
             pq.write_table(pa.table({"image": images_}), path, compression=compression)

@@ -13,7 +13,7 @@ import fsspec
 import pytest
 
 from hvd_data import ImageFolder
-from hvd_data.storage.addresses import joined, normalised, shown, unsigned
+from hvd_data.storage.addresses import joined, normalised, shown, unsigned, without_secrets
 from hvd_data.storage.errors import AccessDenied, MissingFile, Outage, StorageError
 from hvd_data.storage.stores.access import Stores
 from tests.datasets.making import write_images
@@ -294,6 +294,7 @@ def test_addresses(monkeypatch):
     for signature in ("X-Amz-Date=1&X-Amz-Signature=2", "sv=1&se=2&sig=3", "Expires=1&Signature=2"):
         assert unsigned(f"https://h/get?id=7&{signature}") == "https://h/get?id=7"
     assert unsigned("https://h/get?st=7") == "https://h/get?st=7"
+    assert without_secrets("a http://me:hush@h/b?sig=hu'sh, c") == "a http://h/b c"
     with pytest.raises(ValueError, match=r"pathlib\.Path"):
         normalised("s3:/bucket/a")
     with pytest.raises(ValueError, match="no known kind of store"):
