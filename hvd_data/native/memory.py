@@ -19,6 +19,7 @@ from hvd_data.runtime.shared_memory import create_file
 Sizes = tuple[int, ...]
 
 _SMALLEST_BLOCK = 1 << 17  # malloc reuses smaller ones itself
+_MOST_SLACK = 4  # how many times its size a block may be, where pictures differ in size
 _MOST_BLOCKS = 128  # older ones are forgotten, and go with their tensors
 _FREE, _LENT = 0, 1  # a block's last byte, which another process can set too
 
@@ -64,10 +65,14 @@ class BatchMemory:
 
     def _lend(self, size: int, is_shared: bool) -> "_Block":
         free = [block for block in self._blocks if block.is_free]
-        fitting = [block for block in free if block.kind == (size, is_shared)]
-        if free:  # one goes even if none fits, or blocks of ever new sizes would pile up
-            self._blocks.remove(fitting[-1] if fitting else free[0])
-        block = fitting[-1] if fitting else _Block(size, is_shared)
+        alike = [block for block in free if block.is_shared == is_shared]
+        fitting = [block for block in alike if size <= block.size <= _MOST_SLACK * size]
+        if fitting:  # the smallest, and of those the latest
+            self._blocks.remove(block := min(reversed(fitting), key=lambda block: block.size))
+        else:
+            if free:  # one goes, or blocks of ever new sizes would pile up
+                self._blocks.remove(min(free, key=lambda block: block.size))
+            block = _Block(size, is_shared)
         block.memory[-1] = _LENT
         self._blocks = [*self._blocks[1 - _MOST_BLOCKS :], block]
         return block
@@ -75,7 +80,7 @@ class BatchMemory:
 
 class _Block:
     def __init__(self, size: int, is_shared: bool) -> None:
-        self.kind = size, is_shared
+        self.size, self.is_shared = size, is_shared
         if is_shared:
             self.descriptor = create_file("hvd-data-batch", size + 1)
             weakref.finalize(self, os.close, self.descriptor)
@@ -115,7 +120,7 @@ def _received(handle: Any, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> 
 def _leased(
     memory: mmap.mmap, shape: Sizes, strides: Sizes, dtype: torch.dtype, forks: int | None
 ) -> torch.Tensor:
-    lease = np.frombuffer(memory, np.uint8, len(memory) - 1)
+    lease = np.frombuffer(memory, np.uint8, math.prod(shape) * dtype.itemsize)
     weakref.finalize(lease, _give_back, memory, forks).atexit = False
     storage: Any = torch.from_numpy(lease).untyped_storage()
     # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.

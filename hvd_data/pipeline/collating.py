@@ -20,9 +20,6 @@ class SharedCollation:
         self._memory, self._parcels = BatchMemory(), 0
 
     def __call__(self, samples: Sequence[Any]) -> Any:
-        # The other strategy is chosen to save descriptors.
-        if torch.multiprocessing.get_sharing_strategy() != "file_descriptor":  # type: ignore[no-untyped-call]
-            return default_collate(samples)  # type: ignore[arg-type]
         self._parcels = 0
         batch = self._collated(samples)
         self._memory.trim(_SPARE_BATCHES * max(self._parcels, 1))

@@ -14,13 +14,16 @@ from typing import Any
 import torch.multiprocessing
 from torch.utils.data import default_collate
 
+from hvd_data.native.memory import BatchMemory
 from hvd_data.pipeline.batch import Batch
 from hvd_data.pipeline.collating import SharedCollation
 from hvd_data.pipeline.reading import Reader
+from hvd_data.pipeline.shipping import Shipment
 from hvd_data.runtime.forking import reopen_files
 from hvd_data.runtime.world import worker_name
 
 _SPARE_DESCRIPTORS = 8
+_SPARE_BLOCKS = 2
 
 
 class BatchDataset:
@@ -57,9 +60,15 @@ class BatchDataset:
         reader = self._hvd_data_reader
         if not isinstance(key, Batch):
             return reader.dataset[key]
+        # The other strategy is chosen to save descriptors.
+        if torch.multiprocessing.get_sharing_strategy() != "file_descriptor":  # type: ignore[no-untyped-call]
+            return _Pickled(reader.read(key))
+        memory = vars(self).setdefault("_hvd_data_memory", BatchMemory())
         if reader.collate_fn is default_collate:
             reader.collate_fn = SharedCollation()
-        return _Pickled(reader.read(key))
+        shipment = Shipment(reader.read(key), memory)
+        memory.trim(_SPARE_BLOCKS)
+        return _Pickled(shipment)
 
 
 class _Pickled:

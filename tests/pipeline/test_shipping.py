@@ -1,0 +1,53 @@
+"""A batch arrives as it was sent, through one block."""
+
+import os
+import pickle
+from multiprocessing.reduction import ForkingPickler
+from types import SimpleNamespace
+
+import torch
+from torchvision import tv_tensors
+
+from hvd_data.native.memory import BatchMemory
+from hvd_data.pipeline.shipping import Shipment
+
+
+def shipped(value, memory):
+    return pickle.loads(ForkingPickler.dumps(Shipment(value, memory)))
+
+
+def test_tensors_keep_their_values_classes_and_formats():
+    large = torch.randn(2, 3, 101, 77)
+    sent = [
+        *(large, large.to(memory_format=torch.channels_last), large[..., ::2], large[0, 0, :2]),
+        *(large.bfloat16(), large > 0, large.to(torch.complex64).conj(), torch.tensor(3)),
+        *(torch.empty(0, 4), torch.ones(1).expand(300, 300), large.clone().requires_grad_()),
+        tv_tensors.Image(large),
+        tv_tensors.BoundingBoxes([[1, 2, 3, 4]], format="XYWH", canvas_size=(9, 8)),
+    ]
+    held = shipped(SimpleNamespace(all=sent, again=large), BatchMemory())
+    assert held.again is held.all[0]
+    for ours, theirs in zip(held.all, sent, strict=True):
+        assert (type(ours), vars(ours)) == (type(theirs), vars(theirs))
+        assert (ours.dtype, ours.requires_grad) == (theirs.dtype, theirs.requires_grad)
+        assert torch.equal(ours, theirs)
+    assert held.all[1].stride() == sent[1].stride()
+    assert held.all[0].untyped_storage().nbytes() == large.nbytes
+
+
+def test_the_block_is_used_again_once_no_large_tensor_is_left(monkeypatch):
+    memory, made, real = BatchMemory(), [], os.posix_fallocate
+    monkeypatch.setattr(os, "posix_fallocate", lambda *given: made.append(real(*given)))
+
+    def batch(value):
+        return shipped(
+            [torch.full((90_000 - value,), value) for _ in range(3)] + [torch.tensor([value])],
+            memory,
+        )
+
+    picture, *_ = batch(1)
+    label = batch(2)[-1]
+    for value in range(3, 9):
+        batch(value)
+    assert len(made) == 2
+    assert (picture.unique().tolist(), label.tolist()) == ([1], [2])
