@@ -20,6 +20,8 @@ from hvd_data.order.keys import Indices
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
+_TIMMS_ATTEMPTS = 50
+
 
 def torchvision_ingredients(dataset: Any) -> Ingredients | str | None:
     """By the method that reads a sample, so that it covers subclasses. None for other datasets."""
@@ -89,6 +91,9 @@ class _TimmFolder(_Labelled):
     @property
     def sources(self) -> Sequence[Images]:
         return [_FolderImages(self.dataset.reader.samples, folder.pil_loader)]
+
+    def tried_after(self, index: int) -> Sequence[int]:
+        return [(index + step) % len(self.dataset) for step in range(1, _TIMMS_ATTEMPTS)]
 
     def _targets(self, indices: list[int]) -> list[Any]:
         samples = self.dataset.reader.samples

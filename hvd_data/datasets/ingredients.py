@@ -77,6 +77,10 @@ class Ingredients(ABC):
     def load(self, index: int) -> list[Any]:
         return [source.load(index) for source in self.sources]
 
+    def tried_after(self, index: int) -> Sequence[int]:
+        """The samples that the dataset itself goes on to, if this one's file cannot be read."""
+        return ()
+
     def leading(self, transformed: Any) -> tuple[Any, ...]:
         return (transformed,)
 

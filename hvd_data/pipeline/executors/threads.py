@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hvd_data.advice import advise
 from hvd_data.datasets.composed.walk import BAD_INDEX, shares
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native.generators import GeneratorStates
@@ -164,10 +165,18 @@ class ThreadExecutor:
             ((ingredients, _, _, indices),) = self._located(np.array([operator.index(index)]))
         except BAD_INDEX:
             return self._reader.dataset[index]
-        inner = int(indices[0])
-        names = [source.path(inner) for source in ingredients.sources]
-        images = deadline.run(partial(copy_context().run, ingredients.load, inner), names)
-        return ingredients.sample(inner, ingredients.transform(*images))
+        waiting = deque([int(indices[0]), *ingredients.tried_after(int(indices[0]))])
+        while True:
+            inner = waiting.popleft()
+            names = [source.path(inner) for source in ingredients.sources]
+            try:
+                images = deadline.run(partial(copy_context().run, ingredients.load, inner), names)
+            except OSError as error:
+                if not waiting:
+                    raise
+                advise(f"The dataset skips {names[0]}, which cannot be read: {error}")
+            else:
+                return ingredients.sample(inner, ingredients.transform(*images))
 
 
 def _abandon(pool: ThreadPool, unwanted: deque[_Started]) -> None:
