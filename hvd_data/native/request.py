@@ -18,8 +18,6 @@ from hvd_data.native.ops import FixedOp
 from hvd_data.native.program import Program, Shape
 from hvd_data.native.seek_tables import seek_table_memory
 
-_STATUSES = list(Status)
-
 
 class Request:
     """Slots that draw from `seeds`, (n, 3), or else go on from `states`.
@@ -122,7 +120,7 @@ class Renderer:
             self._given[0].edits = ctypes.addressof(ops), len(ops)
         self._sides = (ctypes.c_int64 * (2 + 2 * len(request.program.forms)))()
         arguments = self.address, request.address, slot, self._given if given else None, self._sides
-        return _STATUSES[self._core.hvd_prepare(*arguments)]
+        return Status(self._core.hvd_prepare(*arguments))
 
     @property
     def source_shape(self) -> Shape:

@@ -10,7 +10,6 @@ from hvd_data.datasets.composed.walk import ingredients_of, innermost_datasets
 from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native import core
 from hvd_data.native.program import Program, Shape
-from hvd_data.vision.compiler.compiled import Compiled
 from hvd_data.vision.compiler.cures import cure_for_dataset
 from hvd_data.vision.compiler.obstacles import Unrecognised
 from hvd_data.vision.compiler.pipelines import Obstacle, recognise
@@ -54,7 +53,7 @@ def recognise_dataset(dataset: Any, checks: SelfChecks) -> Recognition:
     for inner in innermost_datasets(dataset):
         ingredients = ingredients_of(inner)
         if isinstance(ingredients, str):
-            hindrance = hindrance or Hindrance(ingredients, _cure_for_dataset(inner))
+            hindrance = hindrance or Hindrance(ingredients, cure_for_dataset(inner))
             continue
         transforms.append(ingredients.transform)  # held, so that no other takes its id
         case = id(transforms[-1]), len(ingredients.sources), ingredients.mask_dtype
@@ -97,10 +96,3 @@ def _hindrance_in_results(datasets: list[NativeDataset]) -> Hindrance | None:
         cure = "End their transforms with the same conversion."
         return Hindrance("the parts of the ConcatDataset give different types", cure)
     return None
-
-
-def _cure_for_dataset(dataset: Any) -> str:
-    for value in getattr(dataset, "__dict__", {}).values():
-        if isinstance(value, Compiled):
-            return f"Its compiled transform does best when given paths or bytes. {value.explain()}"
-    return cure_for_dataset(dataset)

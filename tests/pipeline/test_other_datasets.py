@@ -59,10 +59,10 @@ def test_parts_that_the_core_cannot_do_leave_the_others_native(root):
     assert "different types" in Loader(ConcatDataset([whole, as_bytes])).explain()
 
 
-def test_concatenated_folders_that_number_classes_differently_are_mentioned(root, tmp_path):
+def test_concatenated_folders_that_number_classes_differently_are_refused(root, tmp_path):
     (tmp_path / "b").symlink_to(root / "b")
     parts = [ImageFolder(root), Subset(torchvision.datasets.ImageFolder(tmp_path), [0])]
-    with pytest.warns(UserWarning, match="'b' is 1 in one and 0 in another.*classes="):
+    with pytest.raises(ValueError, match=r"'b' is 1 in one and 0 in another.*classes="):
         Loader(ConcatDataset(parts))
 
 
@@ -94,7 +94,7 @@ def test_a_subset_that_reads_in_its_own_way_does_not(root):
         __getitems__ = None
 
     dataset = Negated(ImageFolder(root, augmenting()), [0, 1])
-    assert "a Negated, with a __getitem__ of its own" in Loader(dataset).explain()
+    assert ".Negated, with a __getitem__ of its own" in Loader(dataset).explain()
 
 
 def test_imagenet(root):
@@ -150,13 +150,8 @@ class Own:
 def test_explain_gives_the_cure(root):
     whole = ImageFolder(root, augmenting())
     for dataset, cure in [
-        (Own(transform=augmenting()), "hvd_data.transforms.compile(transform)"),
-        (Own(transform=augmenting()), "hvd_data.ImageList(paths"),
-        (Own(subset=Subset(whole, [0, 1]), transform=None), "hvd_data.split(dataset"),
-        (
-            ImageFolder(root, Own(base=augmenting())),
-            "MultiView(first, second, ...) in place of Own",
-        ),
-        (ImageFolder(root, augmenting(v1.RandomPerspective())), "Remove RandomPerspective"),
+        (Own(subset=Subset(whole, [0, 1]), transform=augmenting()), "hvd_data.split(dataset"),
+        (ImageFolder(root, Own(base=augmenting())), "MultiView(first, second, ...) in place of"),
+        (ImageFolder(root, augmenting(v1.RandomPerspective())), "in place of RandomPerspective"),
     ]:
         assert cure in Loader(dataset).explain()

@@ -60,7 +60,7 @@ def identity(image):
 )
 def test_an_unknown_transform_is_named(root, transform, reason):
     dataset = ImageFolder(root, transform)
-    assert Loader(dataset, 2).explain().startswith("General path, with")
+    assert Loader(dataset, 2).explain().startswith("General path")
     assert reason in Loader(dataset, 2).explain()
     with pytest.raises(ValueError, match=f"fast=True.*{reason}"):
         Loader(dataset, 2, fast=True)

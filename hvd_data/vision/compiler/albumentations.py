@@ -208,7 +208,7 @@ def _name(step: Any) -> str | None:
 
 
 def _is_its_own(step: Any) -> bool:
-    methods = _methods(type(step))
+    methods = _methods(step.__class__)
     return methods is not None and methods.isdisjoint(vars(step))
 
 
@@ -229,7 +229,7 @@ def _pixels(image: Any) -> Any:
 
 
 def _pixels_in(array: Any) -> Pixels:
-    return Pixels.of(torch.from_numpy(np.require(array, requirements="CW")).permute(2, 0, 1))
+    return Pixels.of(torch.from_numpy(np.require(array, requirements=("C", "W"))).permute(2, 0, 1))
 
 
 def _array(image: Any) -> Any:

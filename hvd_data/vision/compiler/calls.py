@@ -15,6 +15,7 @@ from hvd_data.native.numbers import Number
 from hvd_data.native.ops import FixedOp, parts_of
 from hvd_data.native.program import Program, Shape
 from hvd_data.native.request import Renderer, Rendering, Request
+from hvd_data.vision.compiler.tally import CORE, timed
 
 _NO_LOCK = contextlib.nullcontext()
 _UNRANDOM = {"constant", "resize", "resize_short", "center_crop", "pad"}
@@ -48,6 +49,9 @@ class ProgramRunner:
 
     def attempt(self, program: Program, images: Unread) -> Rendering | Status:
         """Without Pillow's help."""
+        return timed(CORE, self._attempt, program, images)
+
+    def _attempt(self, program: Program, images: Unread) -> Rendering | Status:
         request, states = self._request(program)
         with self._lock if states else _NO_LOCK:
             if states and not states.take():

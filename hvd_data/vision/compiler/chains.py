@@ -13,7 +13,12 @@ from hvd_data.native.ops import Op
 from hvd_data.native.program import PILLOW, Form
 from hvd_data.vision.compiler.conversions import ByteTable, is_conversion
 from hvd_data.vision.compiler.erasing import erasure, is_erasing
-from hvd_data.vision.compiler.obstacles import Unrecognised, UnrecognisedPart, name_of, need
+from hvd_data.vision.compiler.obstacles import (
+    Unrecognised,
+    UnrecognisedPart,
+    need,
+    qualified_name_of,
+)
 from hvd_data.vision.compiler.steps import full_name, is_plain
 from hvd_data.vision.compiler.translations import Subject, translate
 
@@ -49,7 +54,7 @@ def recognise_chain(
                 longer = _extended(longer, part)
         except Unrecognised as reason:
             detail = f" with {reason}" if reason.args else ""
-            obstacle = f"{name_of(step)} is not recognised{detail}"
+            obstacle = f"{qualified_name_of(step)} is not recognised{detail}"
             culprit = reason.part if isinstance(reason, UnrecognisedPart) else step
             return replace(chain, tail=tuple(steps[place:]), obstacle=obstacle, culprit=culprit)
         chain = replace(longer, head=(*chain.head, step))

@@ -4,19 +4,24 @@ import os
 import threading
 from typing import Any
 
+import torch
+
 from hvd_data.native import core
 from hvd_data.native.memory import BatchMemory
+from hvd_data.native.program import PILLOW, Form
 from hvd_data.vision.compiler.albumentations import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner
 from hvd_data.vision.compiler.deferred.picture import deferring
 from hvd_data.vision.compiler.encoded import ENCODED, Opener, check_upright
-from hvd_data.vision.compiler.obstacles import Unrecognised
-from hvd_data.vision.compiler.pipelines import Obstacle, recognise
+from hvd_data.vision.compiler.obstacles import Unrecognised, qualified_name_of
+from hvd_data.vision.compiler.pipelines import Obstacle, recognise, recognise_stretch
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.settings import TransformSettings
-from hvd_data.vision.compiler.stages import Stages, described
-from hvd_data.vision.compiler.steps import Wrapper
+from hvd_data.vision.compiler.stages import DECODING, Stages, described
+from hvd_data.vision.compiler.steps import Wrapper, flattened
 from hvd_data.vision.transforms.albumentations import apply_transform, is_albumentations
+
+_BYTES = Form(torch.Tensor, torch.uint8)
 
 
 def compile(transform: Any, *, exif: bool = False, strict: bool = False) -> "Compiled":
@@ -75,20 +80,27 @@ class Compiled(Wrapper):
 
     def explain(self) -> str:
         """Which steps are native and, of the others, what is in the way."""
-        stages, obstacle = self._stages(), self._obstacle()
+        stages, (form, obstacle) = self._stages(), self._form_and_obstacle()
         if stages is None:
             return f"Python runs everything, since {obstacle}"
-        plan = described(list(stages.plan()))
+        plan = described([DECODING] * (form == PILLOW) + list(stages.plan(form=form)))
         return plan if obstacle is None else f"{plan} In the way: {obstacle}"
 
-    def _obstacle(self) -> str | None:
+    def _form_and_obstacle(self) -> tuple[Form, str | None]:
+        """A transform may be written for Pillow's images or for tensors of bytes."""
         if (problem := core.problem()) is not None:
-            return f"{problem}."
+            return PILLOW, f"{problem}."
+        if is_albumentations(self.transform):
+            plan = Albumentations(self.transform).plan()
+            others = [qualified_name_of(step) for is_native, step in plan if not is_native]
+            return PILLOW, f"{others[0]} is not recognised." if others else None
+        steps = list(flattened(self.transform))
+        form = max((PILLOW, _BYTES), key=lambda form: recognise_stretch(steps, (form,)).length)
         try:
-            self._runtime.checks.shapes_of(recognise(self.transform))
+            self._runtime.checks.shapes_of(recognise(self.transform, first=form))
         except Unrecognised as reason:
-            return f"{reason}. {reason.cure if isinstance(reason, Obstacle) else ''}".strip()
-        return None
+            return form, f"{reason}. {reason.cure if isinstance(reason, Obstacle) else ''}".strip()
+        return form, None
 
     def _stages(self) -> Stages | None:
         """This thread's, for the transform as it is now. None without a core."""
@@ -99,7 +111,7 @@ class Compiled(Wrapper):
             or own.transform is not self.transform
             or not own.settings.is_current()
         ):
-            if self._strict and (obstacle := self._obstacle()) is not None:
+            if self._strict and (obstacle := self._form_and_obstacle()[1]) is not None:
                 raise ValueError(f"strict=True, but {obstacle} Or leave strict out.")
             own.stages, own.opener = None, Opener(self._exif)
             if core.problem() is None:

@@ -1,61 +1,54 @@
-"""What to write in place of a step, or a dataset, that keeps work in Python."""
+"""What to write in place of a step, or a dataset, that keeps a loader off the fast path."""
 
 from typing import Any
 
 from torch.utils.data import Subset
 
+from hvd_data.vision.compiler.chains import recognise_chain
 from hvd_data.vision.compiler.obstacles import name_of
-from hvd_data.vision.compiler.steps import full_name, is_v2
+from hvd_data.vision.compiler.steps import flattened, is_v2
+from hvd_data.vision.transforms.albumentations import is_albumentations
 
 _MULTI_VIEW = "hvd_data.transforms.MultiView(first, second, ...)"
-_COMPILE = "fast = hvd_data.transforms.compile(transform)"
 _FOR_ANNOTATIONS = ("BoundingBoxes", "BoundingBoxFormat", "KeyPoints")
 
 
 def cure_for_step(step: Any) -> str:
+    """Empty where no change that keeps the step's effect would reach the fast path."""
     name = name_of(step)
     if is_v2(step) and name.endswith(_FOR_ANNOTATIONS):
         return "It changes no pixels, so it costs little where it is."
-    held = [] if is_v2(step) else _pipelines_in(step)
+    if isinstance(steps := getattr(step, "transforms", None), list | tuple):
+        is_cured = not is_v2(step) and all(map(_is_recognised, steps))
+        cure = f"If {name} only calls its steps in turn, use torchvision's Compose in its place."
+        return cure if is_cured else ""
+    own = getattr(step, "__dict__", {})
+    held = {key: part for key, part in own.items() if hasattr(part, "transforms")}
+    if is_albumentations(step) or not all(map(_is_recognised, held.values())):
+        return ""
     if not held:
-        return f"Remove {name}, or replace it with a transform that docs/fast-path.md lists."
+        return f"The fast path needs a transform that docs/fast-path.md lists in place of {name}."
     views = f"If it makes several views of an image, write {_MULTI_VIEW} in place of {name}."
     if len(held) > 1:
         return views
-    return f"If it only calls its .{held[0]}, pass that in its place. {views}"
+    return f"If it only calls its .{next(iter(held))}, pass that in its place. {views}"
 
 
 def cure_for_dataset(dataset: Any) -> str:
-    """For one whose `__getitem__` is its own, and which holds no compiled transform."""
+    """For one whose `__getitem__` is its own."""
     held = list(getattr(dataset, "__dict__", {}).values())
-    if any(isinstance(value, Subset) for value in held):
+    if any(map(is_albumentations, held)):
+        return (
+            "If it only reads RGB pictures for its albumentations pipeline, "
+            "hvd_data.ImageList(paths, targets, pipeline) does that faster."
+        )
+    if any(isinstance(value, Subset) for value in held) and any(map(_is_recognised, held)):
         return (
             "If it gives a split a transform of its own, write train, val = "
             "hvd_data.split(dataset, [0.9, 0.1], transforms=[augment, plain])."
         )
-    if any(full_name(type(value)).startswith("albumentations.") for value in held):
-        return "Of transforms, only torchvision's and timm's can run natively."
-    if hasattr(dataset, "with_transform"):
-        return (
-            f"For native speed in its transform, write {_COMPILE}, cast the column to "
-            'datasets.Image(decode=False), and call fast(image["bytes"] or image["path"]).'
-        )
-    if any(map(_is_list_of_pipelines, held)):
-        return f"If it makes several views of an image, use an ImageFolder with {_MULTI_VIEW}."
-    if not any(map(callable, held)):
-        return ""
-    return (
-        f"If it reads images, write {_COMPILE} and call fast(path) in place of "
-        'transform(Image.open(path).convert("RGB")), or replace it with '
-        "hvd_data.ImageList(paths, targets, transform)."
-    )
+    return ""
 
 
-def _pipelines_in(step: Any) -> list[str]:
-    """The attributes that hold a `Compose` or the like."""
-    own = getattr(step, "__dict__", {})
-    return [name for name, part in own.items() if hasattr(part, "transforms")]
-
-
-def _is_list_of_pipelines(value: Any) -> bool:
-    return type(value) is list and len(value) > 1 and hasattr(value[0], "transforms")
+def _is_recognised(transform: Any) -> bool:
+    return callable(transform) and not recognise_chain(list(flattened(transform))).tail

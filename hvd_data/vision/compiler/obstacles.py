@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from hvd_data.libraries import TRUSTED_LIBRARIES
+
 _LONGEST_SIDE = 1 << 16
 
 
@@ -38,4 +40,14 @@ def span(bounds: Sequence[float], least: float, most: float = 1e4) -> tuple[floa
 
 
 def name_of(step: Any) -> str:
-    return str(getattr(step, "__name__", type(step).__name__))
+    """With its module, unless that is a library's: a script's own class may have the same name."""
+    name = qualified_name_of(step)
+    return name.rpartition(".")[2] if name.partition(".")[0] in TRUSTED_LIBRARIES else name
+
+
+def qualified_name_of(step: Any) -> str:
+    """As a script would import it."""
+    code = step if hasattr(step, "__qualname__") else type(step)
+    folders = dict.fromkeys(str(getattr(code, "__module__", "")).split("."))
+    public = [name for name in folders if name == "__main__" or not name.startswith("_")]
+    return ".".join([*public, str(getattr(step, "__name__", code.__name__))])

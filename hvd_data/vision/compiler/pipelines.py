@@ -15,7 +15,8 @@ from hvd_data.vision.compiler.chains import Chain, recognise_chain
 from hvd_data.vision.compiler.companions import steps_with_companions
 from hvd_data.vision.compiler.cures import cure_for_step
 from hvd_data.vision.compiler.obstacles import Unrecognised, name_of, need
-from hvd_data.vision.compiler.steps import flattened, is_all_v2, is_plain
+from hvd_data.vision.compiler.steps import flattened, is_all_v2, is_plain, unwrapped
+from hvd_data.vision.transforms.albumentations import is_albumentations
 from hvd_data.vision.transforms.multi_view import MultiView
 
 
@@ -52,15 +53,18 @@ class Stretch:
     for_companions: Sequence[Any] = ()  # the steps that masks and boxes must go through too
 
 
-def recognise(transform: Any, sources: int = 1, mask_dtype: torch.dtype | None = None) -> Pipeline:
+def recognise(
+    transform: Any, sources: int = 1, mask_dtype: torch.dtype | None = None, first: Form = PILLOW
+) -> Pipeline:
     """All of it, or `Unrecognised`. The second of two sources is a mask if it has a dtype."""
     need(transform is not None, "the dataset has no transform")
     if isinstance(transform, SelfCompiling) and is_plain(transform):
         return transform.pipeline(sources)
+    need(not is_albumentations(unwrapped(transform)), "albumentations draws in Python")
     steps = list(flattened(transform))
     need(steps, "the transform is empty")
     second = PILLOW if mask_dtype is None else Form(tv_tensors.Mask, mask_dtype, 0, channels=None)
-    stretch = recognise_stretch(steps, (PILLOW, second)[:sources])
+    stretch = recognise_stretch(steps, (first, second)[:sources])
     if stretch.obstacle is not None:
         raise stretch.obstacle
     is_shared = sources == 1 or is_all_v2(transform)

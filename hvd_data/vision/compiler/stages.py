@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -19,9 +20,13 @@ from hvd_data.vision.compiler.deferred.pixels import planes_of
 from hvd_data.vision.compiler.obstacles import Unrecognised, name_of
 from hvd_data.vision.compiler.pipelines import Stretch, recognise_stretch
 from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.stand_ins import as_written
 from hvd_data.vision.compiler.steps import flattened, is_plain, is_v2, unwrapped
+from hvd_data.vision.compiler.tally import note_native, timed
 from hvd_data.vision.transforms.albumentations import is_albumentations
 from hvd_data.vision.transforms.multi_view import MultiView
+
+DECODING = True, "decoding"  # as a step of a plan
 
 # Of an image that a stretch gets: still encoded, a deferred picture, or in memory.
 State = Literal["file", "deferred", "made"]
@@ -46,6 +51,7 @@ class Stages:
     def __init__(self, transform: Any, runner: ProgramRunner, checks: SelfChecks) -> None:
         self._transform, self._runner, self._checks = transform, runner, checks
         self._steps = list(flattened(transform))
+        self._names = list(map(_name_with_parts, self._steps))
         self._takes_several = is_v2(unwrapped(transform))
         whole = unwrapped(transform)
         self._albumentations = Albumentations(whole) if is_albumentations(whole) else None
@@ -61,7 +67,7 @@ class Stages:
         if self._albumentations is not None:
             return self._albumentations(*arguments)
         if len(arguments) != 1 and not self._takes_several:
-            return self._transform(*self._read(arguments))
+            return as_written(self._transform, *self._read(arguments))
         several, place = len(arguments) > 1, 0
         while place < len(self._steps):
             if (done := self._natively(place, arguments)) is not None:
@@ -71,16 +77,21 @@ class Stages:
                 (shared,) = self._read(arguments)
                 result = [view(shared) for view in self._views[place]]
             else:
-                result = self._steps[place](*self._read(arguments))
+                step = partial(as_written, self._steps[place])
+                result = timed(self._names[place], step, *self._read(arguments))
             place, arguments = place + 1, tuple(result) if several else (result,)
         return self._read(arguments) if several else self._read(arguments)[0]
 
-    def plan(self, with_companions: bool = False) -> Iterator[tuple[bool, str]]:
+    def plan(
+        self, with_companions: bool = False, form: Form = PILLOW
+    ) -> Iterator[tuple[bool, str]]:
         """Whether each step is native, and its name, if Python's steps keep their input's form."""
         if self._albumentations is not None:
-            yield from ((is_native, name_of(one)) for is_native, one in self._albumentations.plan())
+            yield from (
+                (is_native, type(one).__name__) for is_native, one in self._albumentations.plan()
+            )
             return
-        place, form = 0, PILLOW
+        place = 0
         while place < len(self._steps):
             stretch = self._stretch(
                 place, form, with_companions, "file" if place == 0 else "deferred"
@@ -92,7 +103,7 @@ class Stages:
             for view in self._views.get(place, ()):
                 yield from view.plan()
             if place not in self._views:
-                yield False, _name_with_parts(self._steps[place])
+                yield False, self._names[place]
             place += 1
 
     def _natively(
@@ -114,6 +125,7 @@ class Stages:
         before = None if call is None else torch.default_generator.get_state()
         if (rendering := self._runner.run(program, _as_unread(image))) is None:
             return None
+        note_native(stretch.pipeline.names)
         info = image.info if isinstance(image, Image.Image) else {}
         images = [
             picture_of(output, info) if made.kind is Image.Image else made.of(output)
@@ -174,7 +186,7 @@ def _shape(image: Any) -> Shape:
 
 def described(plan: Sequence[tuple[bool, str]]) -> str:
     """A sentence on a `Stages.plan`."""
-    native = ["decoding", *(name for is_native, name in plan if is_native)]
-    others = [name for is_native, name in plan if not is_native]
-    rest = f"; Python runs {', '.join(dict.fromkeys(others))}" if others else ""
-    return f"The compiled core ({core.features()}) runs {', '.join(dict.fromkeys(native))}{rest}."
+    native = dict.fromkeys(name for is_native, name in plan if is_native)
+    others = dict.fromkeys(name for is_native, name in plan if not is_native)
+    rest = f"; Python runs {', '.join(others)}" if others else ""
+    return f"The compiled core ({core.features()}) runs {', '.join(native) or 'nothing'}{rest}."

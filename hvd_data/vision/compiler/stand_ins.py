@@ -30,6 +30,26 @@ def stand_in_for(base: type[Any], methods: type[Any]) -> type[Any]:
     return _PassesForItsBase(base.__name__, (methods, base), names)
 
 
+class StandIn:
+    """Methods for a stand-in whose object's state is as it was. Copies get the real class."""
+
+    @property
+    def __class__(self) -> type[Any]:
+        return type(self).__bases__[-1]
+
+    @__class__.setter
+    def __class__(self, kind: type[Any]) -> None:
+        set_class(self, kind)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return object.__new__, (self.__class__,), *super().__reduce_ex__(max(protocol, 2))[2:]
+
+
+def as_written(step: Any, *inputs: Any) -> Any:
+    """`step(*inputs)`, without another try at compiling it."""
+    return step.__class__.__call__(step, *inputs) if isinstance(step, StandIn) else step(*inputs)
+
+
 class _Users:
     """How many threads need each of the changes that are in force."""
 

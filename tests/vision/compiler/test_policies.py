@@ -102,3 +102,17 @@ def test_timm(settings):
     transform = create_transform(96, **{"is_training": True, **settings})
     check_many(transform, COLOUR, count=80 if "auto_augment" in settings else 20)
     assert self_check(recognise(transform)) == [(96, 96)]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        v2.RandomShortestSize([31, 57, 120], 150),
+        v2.RandomShortestSize(40, interpolation=v1.InterpolationMode.HAMMING),
+        v2.ScaleJitter((90, 70), (0.3, 1.7), interpolation=v1.InterpolationMode.BOX),
+        v2.RandomZoomOut((123, 117, 104), (1.1, 3.3), p=0.8),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_the_detection_presets_steps(step):
+    check_many(step, (0.1, 0.5), count=60)

@@ -16,6 +16,7 @@ from hvd_data.vision.compiler.calls import Unread
 from hvd_data.vision.compiler.deferred.picture import Deferred, defer, deferring
 from hvd_data.vision.compiler.deferred.pixels import CHANNELS, MOST_USES, Pixels, planes_of
 from hvd_data.vision.compiler.stand_ins import changed, stand_in_for
+from hvd_data.vision.compiler.tally import note_native
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
 _OWN = threading.local()
@@ -34,6 +35,8 @@ def opening_deferred() -> Iterator[None]:
 
 
 class _DeferredFile(Deferred):
+    tile: list[Any]
+
     def _read(self: Any) -> None:
         """What `load` does, but for the decoding. Pillow gets any file that may be damaged.
 
@@ -58,6 +61,7 @@ class _DeferredFile(Deferred):
         else:
             return
         _OWN.last = pixels
+        note_native(["decoding"])
         if self.format == "PNG":
             self._text, self.png = self.png.im_text, None
         if self._exclusive_fp:

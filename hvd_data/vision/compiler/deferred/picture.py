@@ -20,6 +20,7 @@ from hvd_data.native.program import PILLOW
 from hvd_data.vision.compiler.deferred import edits
 from hvd_data.vision.compiler.deferred.pixels import CHANNELS, Edit, Pixels
 from hvd_data.vision.compiler.stand_ins import set_class, stand_in_for
+from hvd_data.vision.compiler.tally import note_native
 
 # Before Pillow 11, `im` was a plain attribute.
 IS_POSSIBLE = isinstance(vars(Image.Image).get("im"), property)
@@ -55,6 +56,7 @@ def deferring() -> Iterator[None]:
 def _noted(describe: Callable[..., Edit | None]) -> Callable[..., Any]:
     """A method that notes its call if `describe` can, and otherwise leaves it to Pillow."""
     name = describe.__name__
+    label = () if name in ("convert", "copy") else (f"Pillow's {name}",)
 
     @functools.wraps(getattr(Image.Image, name))
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -63,6 +65,7 @@ def _noted(describe: Callable[..., Edit | None]) -> Callable[..., Any]:
             with suppress(TypeError):  # it has further arguments
                 edit = describe(self, *arguments, **keywords)
         if edit and (pixels := pixels_of(self)) and pixels.offspring < _MOST_OFFSPRING:
+            note_native(label)
             return _picture_of(pixels.edited(edit), self.info)
         return getattr(self.__class__, name)(self, *arguments, **keywords)
 

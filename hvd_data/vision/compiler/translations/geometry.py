@@ -11,7 +11,18 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from hvd_data.native.numbers import HEIGHT, WIDTH, calculate, pick, torch_below, truncated, variable
+from hvd_data.native.numbers import (
+    HEIGHT,
+    TORCH_RAND,
+    WIDTH,
+    Number,
+    Value,
+    calculate,
+    pick,
+    torch_below,
+    truncated,
+    variable,
+)
 from hvd_data.native.ops import Op, Struct, let, op, struct, when
 from hvd_data.vision.compiler.obstacles import need, side, span
 from hvd_data.vision.compiler.steps import is_v2
@@ -100,6 +111,54 @@ def _random_shortest_size(transform: Any, subject: Subject) -> list[Op]:
         scale = calculate("least", scale, longest)
     sizes = {"height": truncated(HEIGHT * ratio), "width": truncated(WIDTH * ratio)}
     return [let(ratio, scale), op("resize", **sizes, scaling=_scaling(transform, subject))]
+
+
+@translates(v2.ScaleJitter)
+def _scale_jitter(transform: Any, subject: Subject) -> list[Op]:
+    width, height = map(side, transform.target_size)
+    fitting = calculate(
+        "least", calculate("divide", height, HEIGHT), calculate("divide", width, WIDTH)
+    )
+    ratio = variable(0)
+    return [
+        let(ratio, _float32(_between(*span(transform.scale_range, 0)) * _float32(fitting))),
+        op(
+            "resize",
+            height=_times(HEIGHT, ratio),
+            width=_times(WIDTH, ratio),
+            scaling=_scaling(transform, subject),
+        ),
+    ]
+
+
+@translates(v2.RandomZoomOut)
+def _zoom_out(transform: Any, subject: Subject) -> list[Op]:
+    need(subject.is_bytes, "a fill among floating-point numbers")
+    ratio, across, down, left, top = map(variable, range(5))
+    border = struct(mode="constant", fill=fill_colour(fill_of(transform, subject), subject))
+    ops = [
+        let(ratio, _between(*span(transform.side_range, 1))),
+        let(across, _times(WIDTH, ratio) - WIDTH),
+        let(down, _times(HEIGHT, ratio) - HEIGHT),
+        let(left, _times(across, TORCH_RAND)),
+        let(top, _times(down, TORCH_RAND)),
+        op("pad", left=left, top=top, right=across - left, bottom=down - top, border=border),
+    ]
+    return [when(torch_chance(transform.p), *ops)]
+
+
+def _float32(value: Value) -> Number:
+    return calculate("to_float32", value)
+
+
+def _between(least: float, most: float) -> Number:
+    """`least + torch.rand(1) * (most - least)`"""
+    return _float32(_float32(TORCH_RAND * _float32(most - least)) + _float32(least))
+
+
+def _times(whole: Number, factor: Number) -> Number:
+    """`int(whole * factor)`, for a tensor as the factor."""
+    return truncated(_float32(whole * factor))
 
 
 @translates(v1.RandomResizedCrop, v2.RandomResizedCrop)
