@@ -1,5 +1,7 @@
 """Each set-up of docs/set-ups.md keeps its path, and its change leaves its samples as they were."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -11,41 +13,25 @@ from tests.native.support import needs_core  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:The image decoding and encoding")
 
-FAST, HEAD, COMPILED, GENERAL = "fast", "native head", "compiled", "general"
-# In a Loader: before the change, if there is one, and after it.
+FAST, HEAD, GENERAL = "fast", "native head", "general"
+# In a Loader: unchanged, and after the edits if there are any.
 PATHS = {
-    "augmix": [HEAD],
-    "cifar": [FAST],
-    "cifar_cutout": [HEAD],
-    "clip_evaluation": [HEAD, FAST],
-    "clip_training": [GENERAL, COMPILED],
-    "data_frame": [GENERAL, FAST],
-    "deit": [FAST],
-    "deit_3": [HEAD, FAST],
-    "diffusion": [GENERAL, COMPILED],
-    "dino": [GENERAL, HEAD],
-    "fixmatch": [GENERAL, FAST],
-    "hugging_face": [GENERAL, GENERAL],
-    "imagenet_evaluation": [FAST],
-    "imagenet_training": [FAST],
-    "mae": [FAST],
-    "moco": [GENERAL, FAST],
-    "paired_segmentation": [GENERAL],
-    "pretrained_weights": [FAST],
-    "reference_classification": [GENERAL, FAST],
-    "reference_detection": [GENERAL, COMPILED],
-    "reference_segmentation": [GENERAL, FAST],
-    "reference_ssd": [GENERAL, COMPILED],
-    "seeded_workers": [HEAD, FAST],
-    "simclr": [GENERAL, FAST],
-    "super_resolution": [GENERAL, COMPILED],
-    "swav": [GENERAL, FAST],
-    "tensors": [GENERAL, FAST],
-    "timm_evaluation": [FAST],
-    "timm_training": [GENERAL, FAST],
-    "two_sources": [FAST],
-    "two_transforms": [GENERAL, FAST],
-    "with_albumentations": [GENERAL],
+    **dict.fromkeys(["cifar", "deit", "imagenet_evaluation", "imagenet_training", "mae"], (FAST,)),
+    **dict.fromkeys(
+        ["pretrained_weights", "timm_evaluation", "timm_training", "two_sources"], (FAST,)
+    ),
+    **dict.fromkeys(
+        ["augmix", "cifar_cutout", "clip_training", "deit_3", "detr", "diffusion"], (HEAD,)
+    ),
+    **dict.fromkeys(
+        ["dino", "dit", "hugging_face", "moco", "paired_segmentation", "swav"], (HEAD,)
+    ),
+    **dict.fromkeys(["reference_detection", "reference_multiscale", "reference_ssd"], (HEAD,)),
+    **dict.fromkeys(["clip_evaluation", "data_frame", "fixmatch", "own_dataset"], (HEAD, FAST)),
+    **dict.fromkeys(["reference_classification", "reference_segmentation"], (HEAD, FAST)),
+    **dict.fromkeys(["seeded_workers", "simclr", "tensors", "two_transforms"], (HEAD, FAST)),
+    "super_resolution": (HEAD,),
+    "with_albumentations": (GENERAL, HEAD),
 }
 
 
@@ -62,7 +48,16 @@ def loader_of(set_up, trees, changed, **options):
         script = set_up.script(changed, small_loader)
     except ModuleNotFoundError as error:
         pytest.skip(f"{error.name} is not installed")
+    torch.manual_seed(0)  # for `random_split`
+    if "create_loader" in script:
+        script["create_loader"] = partial(small_timm_loader, script["create_loader"], options)
     return script["loader"](getattr(trees, set_up.files), 0)
+
+
+def small_timm_loader(create_loader, options, dataset, **arguments):
+    prefetcher = create_loader(dataset, **{**arguments, "batch_size": 3})
+    prefetcher.loader.fast = options.get("fast")
+    return prefetcher.loader
 
 
 def assert_same(ours, theirs):
@@ -72,10 +67,10 @@ def assert_same(ours, theirs):
     if isinstance(ours, list | tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
-    elif ours.is_floating_point() and ours.ndim >= 3:
+    elif ours.ndim == 4 or (ours.is_floating_point() and ours.ndim == 3):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         grey_level = (theirs.max() - theirs.min()) / 255
-        assert (ours - theirs).abs().mean() <= 1.5 * grey_level
+        assert (ours.float() - theirs.float()).abs().mean() <= 1.5 * grey_level
     else:
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
@@ -83,11 +78,13 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("set_up", SET_UPS, ids=lambda set_up: set_up.name)
 def test_a_set_up_takes_its_path_and_gives_the_general_paths_samples(set_up, trees):
     assert len(set_up.changes) <= 2
-    before = [loader_of(set_up, trees, changed=False)] if set_up.changes else []
-    after = loader_of(set_up, trees, changed=True)
-    assert [path_of(loader) for loader in (*before, after)] == PATHS[set_up.name]
-    general = loader_of(set_up, trees, changed=bool(set_up.difference), fast=False)
-    assert_same(next(iter(after)), next(iter(general)))
+    forms = [
+        loader_of(set_up, trees, changed) for changed in (False, True)[: 1 + bool(set_up.changes)]
+    ]
+    assert tuple(map(path_of, forms)) == PATHS[set_up.name]
+    for changed, loader in enumerate(forms):
+        general = loader_of(set_up, trees, changed=bool(changed and set_up.difference), fast=False)
+        assert_same(next(iter(loader)), next(iter(general)))
 
 
 def test_the_manual_lists_each_set_up_with_its_change_and_path():

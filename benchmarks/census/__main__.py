@@ -1,4 +1,4 @@
-"""Time each set-up before and after its change, and print the table of docs/set-ups.md.
+"""Time each set-up unchanged and after its edits, and print the table of docs/set-ups.md.
 
 example: python -m benchmarks.census dino moco --seconds 1
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import hvd_data
-from benchmarks.census.forms import SET_UPS, SetUp, path_of
+from benchmarks.census.forms import SET_UPS, SetUp, innermost, path_of
 from benchmarks.speed import report
 from benchmarks.speed.contest import Entrant, Timing, arena, contest, forked
 from benchmarks.speed.corpus import SOURCES, Trees, default_corpus
@@ -20,7 +20,7 @@ from hvd_data.cli.bench.runner import Feed
 from hvd_data.cli.output import note
 
 GOAL = 2.5
-_COLUMNS = ("Set-up", "The changed lines", "Path", "Stock, images/s", "Gain")
+_COLUMNS = ("Set-up", "Stock, images/s", "Gain", "Path", "Edits", "Gain after them", "Path")
 
 
 def parse() -> argparse.Namespace:
@@ -43,13 +43,13 @@ def parse() -> argparse.Namespace:
 
 def feed(script: dict[str, Any], root: Path, workers: int) -> Feed:
     loader = script["loader"](root, workers)
-    notes = {"path": path_of(loader)} if isinstance(loader, hvd_data.Loader) else {}
+    notes = {"path": path_of(loader)} if isinstance(innermost(loader), hvd_data.Loader) else {}
     return Feed(counted(loader), notes=notes.copy)
 
 
 def counted(loader: Any) -> Iterator[Any]:
     """The race counts the rows of a stack of images, which not every batch here has."""
-    stack = np.empty((loader.batch_size, 0, 0, 0))
+    stack = np.empty((innermost(loader).batch_size, 0, 0, 0))
     while True:
         for _ in loader:
             yield stack
@@ -58,34 +58,42 @@ def counted(loader: Any) -> Iterator[Any]:
 def measure(set_up: SetUp, trees: Trees, seconds: float) -> list[Timing]:
     root = getattr(trees, set_up.files)
     # Run here, so that their imports are paid for once.
-    scripts = {"stock": set_up.script(False), "changed": set_up.script(True, hvd_data.Loader)}
+    scripts = {"stock": set_up.script(False), "unchanged": set_up.script(False, hvd_data.Loader)}
+    if set_up.changes:
+        scripts["edited"] = set_up.script(True, hvd_data.Loader)
     field = [Entrant(name, forked(feed, one, root, trees.cores)) for name, one in scripts.items()]
     return contest(field, seconds)
 
 
-def cells(set_up: SetUp, stock: Timing, changed: Timing) -> list[str]:
+def cells(
+    set_up: SetUp, stock: Timing, unchanged: Timing, edited: Timing | None = None
+) -> list[str]:
+    def gain_and_path(ours: Timing) -> list[str]:
+        if failure := stock.failure or ours.failure:
+            return [f"failed: {failure}", ""]
+        return [f"{gain_of(stock, ours):.2f}x", ours.notes["path"]]
+
     title = f"[{set_up.title}](../benchmarks/census/set_ups/{set_up.file.name})"
-    lines = "<br>".join(set_up.changes).replace("|", r"\|") or "none"
+    lines = "<br>".join(set_up.changes).replace("|", r"\|")
     if set_up.difference:
         lines += f"<br>Other samples: {set_up.difference}"
-    if failure := stock.failure or changed.failure:
-        return [title, lines, "", "", f"failed: {failure}"]
-    gain = gain_of(stock, changed)
-    return [title, lines, changed.notes["path"], f"{stock.rate:,.0f}", f"{gain:.2f}x"]
+    after = gain_and_path(edited) if edited else ["", ""]
+    return [title, f"{stock.rate:,.0f}", *gain_and_path(unchanged), lines, *after]
 
 
-def gain_of(stock: Timing, changed: Timing) -> float:
-    return 0 if stock.failure or changed.failure else changed.rate / stock.rate
+def gain_of(stock: Timing, ours: Timing) -> float:
+    return 0 if stock.failure or ours.failure else ours.rate / stock.rate
 
 
 def markdown(timings: dict[SetUp, list[Timing]], seconds: float) -> str:
-    ranked = sorted(timings, key=lambda set_up: -gain_of(*timings[set_up]))
-    reached = [set_up for set_up in ranked if gain_of(*timings[set_up]) >= GOAL]
-    same = sum(not set_up.difference for set_up in reached)
+    unchanged = {set_up: gain_of(*found[:2]) for set_up, found in timings.items()}
+    edited = [gain_of(found[0], found[-1]) for found in timings.values()]
+    ranked = sorted(timings, key=lambda set_up: -unchanged[set_up])
     lines = [_COLUMNS, ["---"] * len(_COLUMNS), *(cells(one, *timings[one]) for one in ranked)]
     return (
-        f"**{len(reached)} of {len(timings)} reach {GOAL:g} times the stock loader's rate,** "
-        f"{same} of them with the same samples as before. "
+        f"**Unchanged, {sum(gain >= GOAL for gain in unchanged.values())} of {len(timings)} reach "
+        f"{GOAL:g} times the stock loader's rate.** After the edits, "
+        f"{sum(gain >= GOAL for gain in edited)} do. "
         f"Measured on {report.machine()}; at least {seconds:g} s for each form.\n\n"
     ) + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -101,7 +109,7 @@ def main() -> int:
     print(text := markdown(timings, arguments.seconds))
     if arguments.page:
         report.replace_section(arguments.page, "make bench-census", text)
-    return not all(gain_of(*pair) for pair in timings.values())
+    return any(timing.failure for found in timings.values() for timing in found)
 
 
 if __name__ == "__main__":

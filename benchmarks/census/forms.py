@@ -12,6 +12,7 @@ import ast
 import os
 import re
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -57,24 +58,32 @@ class SetUp:
         return [f"remove `{old}`" if old else f"`{new or added}`" for _, new, added, old in lines]
 
     def script(self, changed: bool, loader_class: Any = DataLoader) -> dict[str, Any]:
-        """Its names, once it has run. It calls `loader_class` where it says `DataLoader`."""
+        """Its names, once it has run. It calls `loader_class` where it says `DataLoader`.
+
+        With any other than that, it also calls hvd_data's `create_loader` in place of timm's.
+        """
         source = self.file.read_text()
         if changed:
             source = _CHANGE.sub(lambda found: found[1] + (found[2] or found[3] or ""), source)
         names = {"__name__": self.name, "hvd_data": hvd_data}
         exec(compile(source, self.file, "exec"), names)
         names["DataLoader"] = loader_class
+        if "create_loader" in names and loader_class is not DataLoader:
+            names["create_loader"] = import_module("hvd_data.integrations.timm").create_loader
         return names
 
 
 SET_UPS = [SetUp(file) for file in sorted(Path(__file__).with_name("set_ups").glob("*.py"))]
 
 
-def path_of(loader: hvd_data.Loader) -> str:
+def innermost(loader: Any) -> DataLoader:
+    """Inside timm's prefetcher."""
+    return loader if isinstance(loader, DataLoader) else loader.loader
+
+
+def path_of(loader: Any) -> str:
     """The short name of what `explain()` says."""
-    explanation = loader.explain()
+    explanation = innermost(loader).explain()
     if explanation.startswith("Fast path"):
         return "fast"
-    if explanation.startswith("General path with a native head"):
-        return "native head"
-    return "compiled" if "compiled transform" in explanation else "general"
+    return "native head" if explanation.startswith("General path with a native") else "general"

@@ -90,8 +90,8 @@ class _CompiledDataset(baselines.OwnDataset):
         return self.transform(self.paths[index]), self.labels[index]
 
 
-def compiled(root: Path) -> Feed:
-    return feed(hvd_data.Loader(_CompiledDataset(root), BATCH))
+def own_dataset(root: Path) -> Feed:
+    return feed(hvd_data.Loader(baselines.OwnDataset(root, crop_transform()), BATCH))
 
 
 def compiled_plain(root: Path, workers: int) -> Feed:

@@ -49,7 +49,7 @@ ROWS = (
         "Crop to 224, flip, normalise, from JPEG files",
         Contender("ours.second_epoch"),
         {
-            _CROP: 8,
+            _CROP: 10,
             released(_FOLDER): 1.35,
             peer("torchvision_v2", "torchvision v2", "", start="fork"): AHEAD,
             albumentations("crop", "annotated"): AHEAD,
@@ -72,9 +72,7 @@ ROWS = (
         race="jpeg",
         shows_serial_time=True,
     ),
-    Row(
-        "first-epoch", "Crop to 224, in the first epoch", _FIRST_EPOCH, {released(_FIRST_EPOCH): 1}
-    ),
+    Row("first-epoch", "Crop to 224, in the first epoch", _FIRST_EPOCH, {_CROP: 6.5}),
     Row(
         "image-list",
         "Crop to 224, `ImageList` from a DataFrame",
@@ -111,7 +109,7 @@ ROWS = (
         "mixup",
         "Crop to 224, MixUp or CutMix",
         Contender("ours.mixup"),
-        {stock("mixup"): None},
+        {stock("mixup"): 6},
     ),
     Row(
         "augment",
@@ -126,17 +124,17 @@ ROWS = (
         {stock("timm", needs=("timm",)): 4.5},
     ),
     Row(
-        "compile",
-        "Your own `Dataset` with `compile`, in a `Loader`",
-        Contender("ours.compiled", "annotated", needs=("pandas",)),
-        {_OWN: 3},
+        "own",
+        "Your own `Dataset`, unchanged",
+        Contender("ours.own_dataset", "annotated", needs=("pandas",)),
+        {_OWN: 4.5},
     ),
     Row(
         "compile-plain",
         "Your own `Dataset` with `compile`, in a `DataLoader`",
         Contender("ours.compiled_plain", "annotated", workers=one_a_core, needs=("pandas",)),
         {_OWN: 3},
-        race="compile",
+        race="own",
     ),
     Row(
         "cifar",

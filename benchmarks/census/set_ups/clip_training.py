@@ -20,14 +20,12 @@ class Captions(Dataset):
         table = pd.read_csv(root / "labels.csv")
         self.paths = [f"{root}/{name}" for name in table["image"]]
         self.captions = table["caption"].tolist()
-        # becomes: self.transform = hvd_data.transforms.compile(transform)
         self.transform = transform
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, index):
-        # becomes: image = self.transform(self.paths[index])
         image = self.transform(Image.open(self.paths[index]))
         return image, tokenise(self.captions[index])
 

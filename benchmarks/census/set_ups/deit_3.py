@@ -1,7 +1,4 @@
-"""DeiT III's 3-Augment, with its own classes.
-
-The change alters the samples: a true Gaussian for Pillow's approximation, from other draws.
-"""
+"""DeiT III's 3-Augment, with its own classes."""
 
 import random
 
@@ -34,7 +31,6 @@ class Solarise:
 
 def loader(root, workers):
     crop = RandomResizedCropAndInterpolation(224, interpolation="bicubic")
-    # becomes: choices = [T.Grayscale(3), T.RandomSolarize(128, 1), T.GaussianBlur(13, (0.1, 2.0))]
     choices = [T.Grayscale(3), Solarise(1), Blur(1)]
     transform = T.Compose(
         [

@@ -9,14 +9,12 @@ class Pictures(Dataset):
     def __init__(self, folder, size):
         self.paths = sorted(folder.glob("*/*"))
         steps = [T.Resize(size), T.RandomHorizontalFlip(), T.CenterCrop(size), T.ToTensor()]
-        # becomes: self.transform = hvd_data.transforms.compile(T.Compose(steps))
         self.transform = T.Compose(steps)
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, index):
-        # becomes: return self.transform(self.paths[index]) * 2 - 1
         return self.transform(Image.open(self.paths[index]).convert("RGB")) * 2 - 1
 
 

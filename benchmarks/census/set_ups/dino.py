@@ -1,7 +1,4 @@
-"""DINO, with its own classes.
-
-The change alters the samples: a true Gaussian for Pillow's approximation, from other draws.
-"""
+"""DINO, with its own classes."""
 
 import random
 
@@ -21,9 +18,6 @@ class Blur:
         if random.random() > self.p:
             return image
         return image.filter(ImageFilter.GaussianBlur(random.uniform(0.1, 2.0)))
-
-
-# add: Blur = lambda p: T.RandomApply([T.GaussianBlur(13, (0.1, 2.0))], p)
 
 
 class Solarise:
@@ -56,6 +50,5 @@ class MultiCrop:
 
 def loader(root, workers):
     crops = MultiCrop()
-    # add: crops = hvd_data.transforms.MultiView(crops.first, crops.second, *[crops.local] * 8)
     dataset = ImageFolder(root / "images", crops)
     return DataLoader(dataset, 8, shuffle=True, num_workers=workers, drop_last=True)

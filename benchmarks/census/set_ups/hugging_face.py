@@ -12,7 +12,6 @@ def loader(root, workers):
     transform = T.Compose(
         [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(MEAN, STD)]
     )
-    # add: transform = hvd_data.transforms.compile(transform)
 
     def preprocess(rows):
         pixels = [transform(image.convert("RGB")) for image in rows["image"]]

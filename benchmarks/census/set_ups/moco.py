@@ -1,7 +1,4 @@
-"""MoCo v2, with its own classes.
-
-The change alters the samples: a true Gaussian for Pillow's approximation, from other draws.
-"""
+"""MoCo v2, with its own classes."""
 
 import random
 
@@ -32,14 +29,12 @@ def loader(root, workers):
             T.RandomResizedCrop(224, scale=(0.2, 1.0)),
             T.RandomApply([T.ColorJitter(0.4, 0.4, 0.4, 0.1)], p=0.8),
             T.RandomGrayscale(p=0.2),
-            # becomes: T.RandomApply([T.GaussianBlur(13, (0.1, 2.0))], p=0.5),
             T.RandomApply([Blur()], p=0.5),
             T.RandomHorizontalFlip(),
             T.ToTensor(),
             T.Normalize(MEAN, STD),
         ]
     )
-    # becomes: transform = hvd_data.transforms.MultiView(view, view)
     transform = QueryAndKey(view)
     dataset = ImageFolder(root / "images", transform)
     return DataLoader(dataset, 8, shuffle=True, num_workers=workers, drop_last=True)

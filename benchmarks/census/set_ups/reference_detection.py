@@ -11,7 +11,6 @@ from torchvision.transforms import v2
 class Detection(Dataset):
     def __init__(self, root, transform):
         self.paths = [root / name for name in pd.read_csv(root / "labels.csv")["image"]]
-        # becomes: self.transform = hvd_data.transforms.compile(transform)
         self.transform = transform
         # What an annotation file would hold.
         files = {path.name: path for path in self.paths}
@@ -25,7 +24,6 @@ class Detection(Dataset):
         shares = torch.tensor([[0.1, 0.2, 0.6, 0.9], [0.4, 0.1, 0.9, 0.6], [0.3, 0.4, 0.7, 0.7]])
         corners = shares * torch.tensor([width, height, width, height])
         boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=(height, width))
-        # becomes: image = self.paths[index]
         image = Image.open(self.paths[index]).convert("RGB")
         return self.transform(image, {"boxes": boxes, "labels": torch.tensor([1, 2, 3])})
 

@@ -1,37 +1,10 @@
 """torchvision's detection preset for SSD."""
 
-import pandas as pd
 import torch
-from PIL import Image
-from torch.utils.data import DataLoader, Dataset
-from torchvision import tv_tensors
+from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
-
-class Detection(Dataset):
-    def __init__(self, root, transform):
-        self.paths = [root / name for name in pd.read_csv(root / "labels.csv")["image"]]
-        # becomes: self.transform = hvd_data.transforms.compile(transform)
-        self.transform = transform
-        # What an annotation file would hold.
-        files = {path.name: path for path in self.paths}
-        self.sizes = {name: Image.open(path).size for name, path in files.items()}
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, index):
-        width, height = self.sizes[self.paths[index].name]
-        shares = torch.tensor([[0.1, 0.2, 0.6, 0.9], [0.4, 0.1, 0.9, 0.6], [0.3, 0.4, 0.7, 0.7]])
-        corners = shares * torch.tensor([width, height, width, height])
-        boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=(height, width))
-        # becomes: image = self.paths[index]
-        image = Image.open(self.paths[index]).convert("RGB")
-        return self.transform(image, {"boxes": boxes, "labels": torch.tensor([1, 2, 3])})
-
-
-def in_columns(samples):
-    return tuple(zip(*samples, strict=True))
+from benchmarks.census.set_ups.reference_detection import Detection, in_columns
 
 
 def loader(root, workers):

@@ -9,7 +9,6 @@ from torchvision.transforms import functional as F
 class Patches(Dataset):
     def __init__(self, folder):
         self.paths = sorted(folder.glob("*/*"))
-        # becomes: self.crop = hvd_data.transforms.compile(T.RandomCrop(96, pad_if_needed=True))
         self.crop = T.RandomCrop(96, pad_if_needed=True)
         self.shrink = T.Resize(24, interpolation=T.InterpolationMode.BICUBIC)
 
@@ -17,7 +16,6 @@ class Patches(Dataset):
         return len(self.paths)
 
     def __getitem__(self, index):
-        # becomes: large = self.crop(self.paths[index])
         large = self.crop(Image.open(self.paths[index]).convert("RGB"))
         return F.to_tensor(self.shrink(large)), F.to_tensor(large)
 

@@ -1,7 +1,4 @@
-"""SwAV, whose `ImageFolder` subclass makes the crops.
-
-The change alters the samples: a true Gaussian for Pillow's approximation, from other draws.
-"""
+"""SwAV, whose `ImageFolder` subclass makes the crops."""
 
 import random
 
@@ -38,7 +35,6 @@ def view(size, scale):
             T.RandomHorizontalFlip(),
             T.RandomApply([T.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
             T.RandomGrayscale(p=0.2),
-            # becomes: T.RandomApply([T.GaussianBlur(13, (0.1, 2.0))], p=0.5),
             blur,
             T.ToTensor(),
             T.Normalize(MEAN, STD),
@@ -48,6 +44,5 @@ def view(size, scale):
 
 def loader(root, workers):
     views = [view(224, (0.14, 1.0))] * 2 + [view(96, (0.05, 0.14))] * 6
-    # becomes: dataset = ImageFolder(root / "images", hvd_data.transforms.MultiView(*views))
     dataset = MultiCropFolder(root / "images", views)
     return DataLoader(dataset, 8, shuffle=True, num_workers=workers, drop_last=True)

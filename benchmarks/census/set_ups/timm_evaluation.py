@@ -1,11 +1,16 @@
-"""timm's transform for evaluation."""
+"""timm's `create_loader` for evaluation."""
 
-from timm.data import create_transform
-from torch.utils.data import DataLoader
-from torchvision.datasets import ImageFolder
+import torch
+from timm.data import ImageDataset, create_loader
 
 
 def loader(root, workers):
-    transform = create_transform(224, crop_pct=0.95, interpolation="bicubic")
-    dataset = ImageFolder(root / "images", transform)
-    return DataLoader(dataset, 32, shuffle=False, num_workers=workers)
+    return create_loader(
+        ImageDataset(str(root / "images")),
+        input_size=(3, 224, 224),
+        batch_size=32,
+        crop_pct=0.95,
+        interpolation="bicubic",
+        num_workers=workers,
+        device=torch.device("cpu"),
+    )

@@ -1,18 +1,19 @@
-"""timm's `ImageDataset`, with RandAugment and erasing."""
+"""timm's `create_loader`, with RandAugment, erasing and its prefetcher."""
 
-from timm.data import ImageDataset, create_transform
-from torch.utils.data import DataLoader
+import torch
+from timm.data import ImageDataset, create_loader
 
 
 def loader(root, workers):
-    transform = create_transform(
-        224,
+    return create_loader(
+        ImageDataset(str(root / "images")),
+        input_size=(3, 224, 224),
+        batch_size=32,
         is_training=True,
         auto_augment="rand-m9-mstd0.5-inc1",
         interpolation="random",
         re_prob=0.2,
         re_mode="pixel",
+        num_workers=workers,
+        device=torch.device("cpu"),
     )
-    # becomes: dataset = hvd_data.ImageFolder(root / "images", transform)
-    dataset = ImageDataset(str(root / "images"), transform=transform)
-    return DataLoader(dataset, 32, shuffle=True, num_workers=workers)

@@ -31,4 +31,5 @@ def loader(root, workers):
         ]
     )
     dataset = Photos(root, transform)
+    # add: dataset = hvd_data.ImageList(dataset.paths, dataset.labels, transform)
     return DataLoader(dataset, 32, shuffle=True, num_workers=workers)
