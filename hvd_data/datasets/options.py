@@ -1,7 +1,7 @@
 """The keywords that every dataset takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hvd_data.arguments import whole_number
@@ -31,8 +31,8 @@ class Options:
     reduce_to: int | None = None
     background: str | tuple[int, int, int] | None = None
     bits: int | None = None
-    storage_options: Mapping[str, Any] | None = None
-    index: Address | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    index: Address | None = field(default=None, repr=False)
     disk_cache: str | int | None = None
 
     @property
@@ -45,7 +45,7 @@ class Options:
 
 
 def checked_options(dataset: object, keywords: Mapping[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
+    known = [one.name for one in fields(Options)]
     if unknown := [name for name in keywords if name not in known]:
         raise TypeError(
             f"{type(dataset).__name__} got an unexpected keyword argument {unknown[0]!r}; besides "

@@ -117,6 +117,17 @@ def test_files_that_were_added_since_are_no_samples(data, tmp_path, has_index):
     assert facts(pickle.loads(pickled)) == facts(dataset)
 
 
+def test_a_table_of_signed_urls_reads_and_keeps_them_out_of_messages(data, tmp_path):
+    url = f"http://{data.host}/photos/dog/1.png?X-Amz-Signature=hush"
+    (tmp_path / "t.csv").write_text(f"file,label\n{url},4\n")
+    image, label = pickle.loads(pickle.dumps(hvd_data.ImageTable(tmp_path / "t.csv")))[0]
+    assert (image.getpixel((0, 0)), label) == ((40, 9, 0), 4)
+    (tmp_path / "t.csv").write_text(f"file,label\n{url},4,5\n")
+    with pytest.raises(ValueError, match=r"dog/1\.png") as refusal:
+        hvd_data.ImageTable(tmp_path / "t.csv")
+    assert "hush" not in str(refusal.value)
+
+
 def test_other_shards_are_refused(data, tmp_path):
     shutil.copytree(data.root / "tars", tmp_path / "tars")
     pickled = pickle.dumps(hvd_data.ImageShards(tmp_path / "tars"))

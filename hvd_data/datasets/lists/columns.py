@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
+from hvd_data.datasets.messages import quoted
 from hvd_data.datasets.pickling import Plain
 from hvd_data.order.keys import Indices
 from hvd_data.storage.packed import PackedStrings
@@ -22,7 +23,7 @@ def by_position(name: str, values: Any) -> Any:
     is_single = isinstance(values, str | bytes | torch.Tensor | np.ndarray)
     if is_single or isinstance(values, Mapping | Set) or not isinstance(values, Iterable):
         raise TypeError(
-            f"{name}={values!r:.60} is no column; give a list, an array or a DataFrame's column, "
+            f"{name}={quoted(values)} is no column; give a list, an array or a DataFrame's column, "
             "with one entry for each image"
         )
     if hasattr(values, "to_pylist"):

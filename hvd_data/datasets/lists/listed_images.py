@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from hvd_data.datasets.lists.arrays import ArrayImages
+from hvd_data.datasets.messages import quoted
 from hvd_data.datasets.options import Options
 from hvd_data.datasets.sources import ListedFiles
 from hvd_data.storage.buffers import Buffers
@@ -49,8 +50,8 @@ def source_of(
                 else "Drop the rows that have none (df.dropna())"
             )
             raise TypeError(
-                f"{name} has {entry!r:.60} in row {row:,}; every row needs a path or URL, or every "
-                f"row the bytes of an image file. {cure}"
+                f"{name} has {quoted(entry)} in row {row:,}; every row needs a path or URL, or "
+                f"every row the bytes of an image file. {cure}"
             )
     if kind is _BYTES:
         return Buffers(entries, name, options.cache is not None)

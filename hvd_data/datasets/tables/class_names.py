@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hvd_data.datasets.classes import check_no_twins, class_numbers, composed
-from hvd_data.datasets.messages import some
+from hvd_data.datasets.messages import quoted, some
 from hvd_data.datasets.refusals import refuse
 from hvd_data.datasets.tables.header import folded
 from hvd_data.datasets.tables.numbers import NumberReader
@@ -93,11 +93,11 @@ class LabelColumn:
         is_text = 10 * len(cells) >= 9 * rows and (words >= 6 or (words >= 3 and rows >= 20))
         if is_text or (_TEXT_NAME.fullmatch(folded(name)) and 2 * len(cells) > rows > 2):
             cure = f", read it as text with ImageList(paths, texts), pass {_CONFIRM}"
-            refuse(self.error(cells[0], f"holds free text, such as {cells[0]!r:.80}", cure))
+            refuse(self.error(cells[0], f"holds free text, such as {quoted(cells[0])}", cure))
         elif separator := likely_separator(cells, name):
             cell = next((cell for cell in cells if separator in cell), cells[0])
             cure = f", pass tags={separator!r} for a 0/1 vector, pass {_CONFIRM}"
-            refuse(self.error(cell, f"seems to hold several labels, {cell!r:.80}", cure))
+            refuse(self.error(cell, f"seems to hold several labels, {quoted(cell)}", cure))
         elif odd:
             problem = f"holds {odd[0]!r}, which is not written as a plain number like -1234.5"
             refuse(self.error(odd[0], problem, f", pass {_CONFIRM}"))

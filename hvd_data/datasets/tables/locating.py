@@ -8,10 +8,13 @@ from hvd_data.datasets.classes import composed
 from hvd_data.datasets.roots import Root, open_root
 from hvd_data.datasets.scanning import EXTENSIONS, MAX_DEPTH
 from hvd_data.datasets.tables.numerals import without_zero_fraction
+from hvd_data.storage.addresses import scheme_of, split_query
 
 
 def has_extension(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS)
+    return name.lower().endswith(EXTENSIONS) or (
+        "?" in name and split_query(name)[0].lower().endswith(EXTENSIONS)
+    )
 
 
 def tidy_path(name: str) -> str:
@@ -43,6 +46,8 @@ class Locator:
 
     def has(self, name: str) -> bool:
         """A look at one file, for when a huge folder is not worth listing."""
+        if scheme_of(name):  # a whole URL is not asked for before it is read
+            return has_extension(name)
         path, is_file = on_disk(tidy_path(name)), self.place.is_file
         endings = ("",) if has_extension(name) else ("", *EXTENSIONS)
         return any(is_file(path + e) or is_file(path + e.upper()) for e in endings)

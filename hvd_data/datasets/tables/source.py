@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, BinaryIO, cast
 
 from hvd_data.datasets.roots import open_listed
-from hvd_data.storage.addresses import Address, normalised, parent_and_name, shown
+from hvd_data.storage.addresses import Address, normalised, parent_and_name, shown, without_secrets
 from hvd_data.storage.packed import PackedStrings
 
 MAX_LINE = 1_000_000
@@ -33,6 +33,9 @@ _CODE_PAGES = (
 
 class TableError(ValueError):
     """A label file that cannot be read without guessing."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))  # it may quote a cell that is a signed URL
 
 
 def line_error(path: str, line: int, problem: str) -> TableError:
