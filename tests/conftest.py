@@ -22,8 +22,16 @@ multiprocessing.set_forkserver_preload(["torchvision", "hvd_data", "pytest", "hy
 
 
 def pytest_xdist_auto_num_workers(config):
-    """A launch needs every core itself."""
-    return min(len(os.sched_getaffinity(0)), 4) if config.option.markexpr == "not launch" else 0
+    return min(len(os.sched_getaffinity(0)), 4)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's launches stay with one worker, since they share jobs. They are long, so go first."""
+    for item in items:
+        if item.get_closest_marker("launch"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    items.sort(key=lambda item: not item.get_closest_marker("launch"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.launching import ROOT, Job, horovodrun, launch, reports, require_horovod
+from tests.launching import ROOT, Job, horovodrun, reports, require_horovod
 
 pytestmark = pytest.mark.launch
 
@@ -40,7 +40,3 @@ def test_the_example(tmp_path):
     with elastic_job(tmp_path, "localhost:2\n", *args) as job:
         result = job.finish()
     assert "each sample was trained on 2 to 2 times" in result.stdout, result.stderr
-
-
-def test_horovods_own_sampler_is_followed_and_splits_are_compared():
-    launch("gloo", 2, [ROOT / "tests" / "jobs" / "elastic_sampler.py"])

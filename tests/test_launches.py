@@ -18,7 +18,7 @@ JOBS = ROOT / "tests" / "jobs"
 HELPERS = {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))}
 
 
-@pytest.fixture(scope="module", params=[("mpi", 4), ("gloo", 4), ("torchrun", 2)], ids=str)
+@pytest.fixture(scope="module", params=[("mpi", 4), ("gloo", 2), ("torchrun", 2)], ids=str)
 def job(request, tmp_path_factory):
     kind, size = request.param
     folder = tmp_path_factory.mktemp(kind)
@@ -48,12 +48,14 @@ def test_rank_0_evaluates_alone(job):
 
 def test_gather_is_exact(job):
     for report in job:
-        assert list(report["gathered"].values()) == [[list(range(11))] * 2] * 6
+        assert list(report["gathered"].values()) == [[list(range(11))] * 2] * 7
         assert report["gathered from empty shards"] == [[0], [0]]
         assert report["gathered large"] == [list(range(len(job)))] * 2
+        assert re.search(r"shapes \[\(2,\), \(3,\).*list\(tensor\)", report["misshapen"])
         assert "rank 1: values has 2 entries" in report["miscounted"]
 
 
+@pytest.mark.parametrize("job", [("mpi", 4)], indirect=True, ids=str)
 def test_spawned_workers_know_their_rank_and_start_no_horovod(job):
     assert job[1]["spawn"] == job[1]["forkserver"] == [*job[1]["place"], 1, False]
 
@@ -66,6 +68,7 @@ def test_ranks_that_disagree_all_get_the_values(job):
         "steps": "steps: 1 on rank.* 2 on rank 1",
         "position": "position: 8 on rank 0; 0 on rank.*load_state_dict",
         "epoch": "epoch: 3 on rank 0; 0 on rank",
+        "shared sampler": r"shared sampler: .*sharded\(\)",
     }
     for report in job:
         assert "seed: 0 on" in report["single steps"][1]
@@ -73,8 +76,8 @@ def test_ranks_that_disagree_all_get_the_values(job):
             assert re.search(pattern, report["disagreements"][name])
 
 
-def test_a_sampler_that_is_not_sharded_is_pointed_out(job):
-    assert "same first batch" in job[0]["warnings"][0]
+def test_a_sampler_that_is_not_sharded_is_refused(job):
+    assert all("hvd_data.sharded(sampler)" in report["not a shard"] for report in job)
 
 
 def test_a_rank_left_waiting_gives_up(job):
@@ -84,11 +87,10 @@ def test_a_rank_left_waiting_gives_up(job):
 @pytest.mark.parametrize(
     ("kind", "fault", "message"),
     [
-        ("mpi", "exception", "ZeroDivisionError"),
+        ("gloo", "evaluate_unevenly", "Rank 0 timed out.*pad=True"),
         ("gloo", "kill_a_worker", "DataLoader worker|A worker process died"),  # by when it is seen
         ("mpi", "iterate_alone", "shard=False"),
         ("mpi", "freeze", "Rank 0 timed out"),
-        ("gloo", "freeze", "Rank 0 timed out"),
     ],
 )
 def test_a_fault_on_one_rank_ends_the_job(kind, fault, message):

@@ -39,7 +39,7 @@ def test_every_way_of_training_sees_the_same_steps_and_each_sample_once(runs):
     assert [sorted(label for label, _ in rows) for rows in epochs] == [list(range(COUNT))] * 3
     assert len({str(sorted(rows)) for rows in epochs}) == 3
     for ranks in runs.values():
-        assert len(ranks[0]["whole"]) == 5
+        assert len(ranks[0]["whole"]) == 3
         for name in ranks[0]["whole"]:
             assert together(ranks, "whole", name) == expected, name
         assert sorted(label for report in ranks for label in report["mixed"]) == list(range(COUNT))

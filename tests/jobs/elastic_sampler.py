@@ -38,7 +38,7 @@ for failure in [(epoch, step) for epoch in range(2) for step in range(3)]:
 
 counted = Loader(SAMPLES, 4, sampler=hvd.elastic.ElasticSampler(SAMPLES), num_workers=0)
 assert len({str(list(counted)) for _ in range(3)}) == 3
-with pytest.warns(UserWarning, match="ElasticSampler keeps its own place"):
+with pytest.raises(RuntimeError, match="ElasticSampler keeps its own place"):
     counted.state_dict()
 
 split = Subset(SAMPLES, range(hvd.rank(), hvd.rank() + 16))

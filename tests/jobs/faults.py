@@ -57,8 +57,15 @@ def train(fault=lambda: None):
                 fault()
 
 
-def exception():
-    train(lambda: 1 / 0)
+def evaluate_unevenly():
+    import horovod.torch as hvd
+
+    hvd_data.init()
+    hvd.barrier()
+    os.environ["HVD_DATA_TIMEOUT"] = "1"
+    for batch in hvd_data.Loader(range(3), 1, mode="val", shard=True, num_workers=0):
+        hvd.allreduce(batch, name="step", op=hvd.Sum)
+    hvd.allreduce(batch, name="total", op=hvd.Sum)
 
 
 def kill_a_worker():

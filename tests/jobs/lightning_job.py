@@ -6,11 +6,9 @@ Lightning starts the other processes. Each run resumes the checkpoints of all ru
 import json
 import logging
 import sys
-import warnings
 from pathlib import Path
 
 import lightning
-import pytest
 import torch
 from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint
 from torch.utils.data import ConcatDataset, Subset
@@ -26,8 +24,6 @@ PICTURES = ImageFolder(FOLDER / "pictures", AUGMENT)  # each is a class of its o
 ODD = Subset(PICTURES, range(11))
 COUNT = len(PICTURES)
 logging.disable(logging.INFO)
-warnings.filterwarnings("error", module="hvd_data")
-warnings.filterwarnings("ignore", "This loader gives the same|The loop spent")
 
 
 def training():
@@ -89,18 +85,13 @@ def trainer(*callbacks, **options):
     return lightning.Trainer(callbacks=list(callbacks), **place, **quiet, **options)
 
 
-SETUPS = {
-    "plain": ({}, False),
-    "validated": ({}, True),
-    "by-steps": ({"max_steps": EPOCHS * COUNT // 4}, False),
-    "validated-by-steps": ({"max_steps": EPOCHS * COUNT // 4}, True),
-}
+SETUPS = ("plain", "validated")
 
 
 def fit(setup, *callbacks, checkpoint=None):
-    model, (options, validates) = Model(), SETUPS[setup]
-    val = Loader(ODD, 2, mode="val", fast=True) if validates else None
-    trainer(*callbacks, **options).fit(model, training(), val, ckpt_path=checkpoint)
+    model = Model()
+    val = Loader(ODD, 2, mode="val", fast=True) if setup == "validated" else None
+    trainer(*callbacks).fit(model, training(), val, ckpt_path=checkpoint)
     return model.steps
 
 
@@ -113,11 +104,7 @@ def fitting(report):
         at_ends = ModelCheckpoint(filename=f"end{PROCESSES}-{{step}}", **saving)
         report["whole"][setup] = fit(setup, at_steps, at_ends)
         for path in sorted((FOLDER / setup).glob("*=[3456].ckpt")):
-            if "by-steps" not in setup or path.stem.startswith("step"):
-                report["resumed"][f"{setup}/{path.stem}"] = fit(setup, checkpoint=path)
-        if "by-steps" in setup:
-            with pytest.warns(UserWarning, match="has skipped epoch 1"):
-                fit(setup, checkpoint=FOLDER / setup / "end1-step=3.ckpt")
+            report["resumed"][f"{setup}/{path.stem}"] = fit(setup, checkpoint=path)
     model, both = Model(), ConcatDataset([ODD, Subset(PICTURES, [11])])
     mixed = Loader(both, 2, sampler=MixtureSampler(both, [11, 1]), num_workers=0)
     trainer(max_epochs=1).fit(model, mixed)

@@ -2,14 +2,14 @@
 
 import json
 import os
+import runpy
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DistributedSampler, RandomSampler
 
 import hvd_data
 from hvd_data import Loader
@@ -72,6 +72,7 @@ def gathering(report):
         "exact": gathered(alone(Draws(11), 2, **shards)),
         "padded": gathered(alone(Draws(11), 2, pad=True, **shards)),
         "foreign": gathered(alone(Draws(11), 2, sampler=torch_sampler(11), mode="val")),
+        "shared": gathered(alone(Draws(11), 2, sampler=hvd_data.sharded(RandomSampler(range(11))))),
         "bad samples": gathered(alone(Draws(13, bad=[11, 12]), 2, max_errors=2, **shards)),
     }
     with torch.inference_mode():
@@ -80,6 +81,7 @@ def gathering(report):
     loader = alone(Draws(WORLD.size), 1, **shards)
     large = loader.gather(torch.full((1, 2_500_000), float(indices(loader)[0])))
     report["gathered large"] = [large.amin(1).tolist(), large.amax(1).tolist()]
+    report["misshapen"] = error_of(loader.gather, torch.zeros(1, 2 + WORLD.rank))
     report["miscounted"] = error_of(loader.gather, [0] * (1 + WORLD.rank))
 
 
@@ -104,14 +106,17 @@ def disagreements(report):
     report["disagreements"] = {name: error_of(list, loader) for name, loader in loaders.items()}
     stepped = alone(Draws(40), 2, seed=odd)
     report["single steps"] = [error_of(list, stepped.stream(1)) for _ in range(2)]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        list(alone(Draws(8), 2, sampler=range(8)))
-    report["warnings"] = [str(warning.message) for warning in caught]
+    report["not a shard"] = error_of(list, alone(Draws(8), 2, sampler=range(8)))
+    list(alone(Draws(8), 2, sampler=range(8), shard=False))
+    list(alone(Draws(2), 1, sampler=RandomSampler(range(2))).stream(8))
+    own_order = hvd_data.sharded([*range(odd, 12), *range(odd)])
+    report["disagreements"]["shared sampler"] = error_of(
+        list, alone(Draws(12), 1, sampler=own_order)
+    )
 
 
 def workers(report):
-    if WORLD.rank == 1:
+    if WORLD.rank == 1 and WORLD.size > 2:  # once is enough, since each takes seconds to start
         for method in ("spawn", "forkserver"):
             options = {"num_workers": 1, "multiprocessing_context": method, "collate_fn": list}
             report[method] = next(iter(Loader(Places(1), 1, mode="val", **options)))[0]
@@ -142,6 +147,8 @@ def main():
         # pip's torch has no MPI backend. Gloo has the same messages, but cannot be polled.
         sent = [bytes([rank]) * (1 + 70_000 * rank) for rank in range(WORLD.size)]
         assert torch_mpi.exchange(sent[WORLD.rank], WORLD.rank, WORLD.size, lambda _: None) == sent
+    elif WORLD.size == 2:
+        runpy.run_path(str(Path(__file__).with_name("elastic_sampler.py")))
     for part in (training, disagreements, workers, left_alone):
         part(report)
     Path(sys.argv[1], f"rank{WORLD.rank}.json").write_text(json.dumps(report))

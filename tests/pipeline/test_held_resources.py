@@ -50,7 +50,7 @@ def test_each_worker_has_its_own_file_offsets(tmp_path, kind, request):
     if kind == "zip":
         with zipfile.ZipFile(tmp_path / "all", "w") as archive:
             archive.write(path, "records")
-        file = zipfile.ZipFile(tmp_path / "all").open("records")
+        file = zipfile.ZipFile(tmp_path / "all").open("records")  # noqa: SIM115
     elif kind == "tar":
         with tarfile.open(tmp_path / "all", "w") as archive:
             archive.add(path, "records")

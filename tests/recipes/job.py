@@ -5,11 +5,11 @@ import os
 import random
 import runpy
 import sys
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
 import horovod.torch as hvd
+import pytest
 
 from hvd_data import Data, World, get_loader
 from hvd_data.recipes import finetune_loader, init_data, make_transforms, semi_supervised_loaders
@@ -29,17 +29,10 @@ report = {"verbose": loader.dataset.verbose, "seen": [int(n) for batch in loader
 args = Namespace(do_train=True, data_train="REDS", data_root=folder, batch_size=4, patch_size=4)
 args.num_workers = 0
 report["pairs"] = [batch[3].tolist() for batch in Data(args).get_loader()["train"]]
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-    Data(Namespace(do_train=False, distributed=False))
-report["warning"] = str(caught[0].message)
-
-
-def warns_of_ranks(build):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        build()
-    return any("rank=0 and world_size=1" in str(warning.message) for warning in caught)
+with pytest.raises(ValueError, match=r"job of 2 ranks.*shard=False"):
+    Data(Namespace(**vars(args), distributed=False))
+Data(Namespace(**vars(args), distributed=False), shard=False)
+Data(Namespace(do_train=False, distributed=False))
 
 
 def paws_labels(**choice):
@@ -51,13 +44,15 @@ def paws_labels(**choice):
 
 alone = {"rank": 0, "world_size": 1}
 semi = {"labelled": 1, "classes_per_batch": 0, "transform": int}
-report["warned"] = [
-    warns_of_ranks(lambda: Data(Namespace(**vars(args), **alone, distributed=True))),
-    warns_of_ranks(lambda: finetune_loader(range(4), 2, **alone)),
-    warns_of_ranks(lambda: semi_supervised_loaders(range(4), 2, 0, **semi, **alone)),
-    warns_of_ranks(lambda: finetune_loader(range(4), 2, mode="val", **alone)),
-    warns_of_ranks(lambda: finetune_loader(range(4), 2, world=World())),
-]
+for build in (
+    lambda: Data(Namespace(**vars(args), **alone, distributed=True)),
+    lambda: finetune_loader(range(4), 2, **alone),
+    lambda: semi_supervised_loaders(range(4), 2, 0, **semi, **alone),
+):
+    with pytest.raises(ValueError, match="rank=0 and world_size=1"):
+        build()
+finetune_loader(range(4), 2, mode="val", **alone)
+finetune_loader(range(4), 2, world=World())
 report["paws"] = {"training": paws_labels(), "validation": paws_labels(force_center_crop=True)}
 (folder / f"rank{hvd.rank()}.json").write_text(json.dumps(report))
 

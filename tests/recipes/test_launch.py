@@ -20,12 +20,10 @@ def test_the_recipes_and_their_examples_under_horovodrun(tmp_path):
     pairs = first["pairs"] + second["pairs"]
     assert [len(batch) for batch in pairs] == [2] * 4
     assert len({index for batch in pairs for index in batch}) == 8
-    assert output.count("train dataset REDS") == 1 + 2  # by rank 0, and by both that play it
-    assert "job of 2 ranks" in second["warning"]
+    assert output.count("train dataset REDS") == 2  # by rank 0 alone
     whole = [0] * 9 + [1] * 9
     assert sorted(first["paws"]["training"] + second["paws"]["training"]) == whole
     for report in (first, second):
-        assert report["warned"] == [True, True, True, False, False]
         assert report["paws"]["validation"] == whole
 
     figures = {name: float(value) for name, value in re.findall(r"(\w+)=(\d+\.\d+)", output)}
