@@ -2,6 +2,7 @@
 
 import sys as _sys
 from importlib import import_module as _import_module
+from os.path import basename as _basename
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from hvd_data.advice import Advice
@@ -12,6 +13,11 @@ __version__ = "0.3.0"
 
 _sys.meta_path.append(_OldModules())
 _yield_when_idle()  # now, since the script may call hvd.init() itself
+
+# A script pays for torch here, and not inside its first call. The command line must start at once,
+# and must work where torch does not.
+if _basename(_sys.argv[0]) not in ("hvd-data", "-m"):
+    _import_module("torch")
 
 __all__ = [
     "Advice",

@@ -138,8 +138,7 @@ def test_a_horovod_that_does_not_see_the_other_ranks_is_an_error():
 
 
 OWN_INIT = """
-import sys, hvd_data
-assert "torch" not in sys.modules
+import hvd_data
 import horovod.torch as hvd, torch, pytest
 from hvd_data.elastic import TorchState
 assert hvd_data.init().backend == "single" and not hvd.is_initialized()
