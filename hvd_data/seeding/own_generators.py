@@ -1,5 +1,6 @@
 """The generators that a dataset, a sampler or a `collate_fn` owns, which a seed must reach too."""
 
+import functools
 import random
 import sys
 import zlib
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from hvd_data.order.keys import Purpose, derive
+from hvd_data.order.keys import Purpose, absorb, derive
 from hvd_data.runtime.contents import reachable
 
 _KINDS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
@@ -48,11 +50,19 @@ class OwnGenerators:
                 kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
                 generator.set_state(np.random.RandomState(kind(own)).get_state(legacy=False))
         if self._pipelines:  # these share their generators, and pass them on to their steps
-            own = derive(Purpose.PIPELINE, key)
-            shared = np.random.default_rng(own), random.Random(own)
+            numpy_seed, python_seed = divmod(derive(Purpose.PIPELINE, key), 1 << 32)
+            seeder, *shared = self._for_pipelines
+            seeder.seed(numpy_seed)
+            shared[1].seed(python_seed)
             for pipeline in self._pipelines:
                 if pipeline.py_random is not shared[1]:
                     pipeline.set_random_state(*shared)
+
+    @functools.cached_property
+    def _for_pipelines(self) -> tuple[Any, ...]:
+        """Mersenne Twisters, which the core has too. The first object seeds the second."""
+        twister = np.random.MT19937(0)
+        return np.random.RandomState(twister), np.random.Generator(twister), random.Random()
 
     def states(self) -> list[Any]:
         return [_state_of(generator) for generator in self._generators]
@@ -80,6 +90,12 @@ class OwnGenerators:
             yield
         finally:
             self.set_states(states)
+
+
+def pipeline_seeds(seeds: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Rows of `generator_seeds`, with the seeds that an albumentations pipeline gets instead."""
+    own = absorb(derive(Purpose.PIPELINE), seeds[:, -1].astype(np.uint64))
+    return np.column_stack([own, own >> np.uint64(32), seeds[:, -1]]).astype(np.uint32)
 
 
 def _state_of(generator: Any) -> Any:
