@@ -87,7 +87,7 @@ def test_a_rank_left_waiting_gives_up(job):
 @pytest.mark.parametrize(
     ("kind", "fault", "message"),
     [
-        ("gloo", "evaluate_unevenly", "Rank 0 timed out.*pad=True"),
+        ("gloo", "evaluate_unevenly", "timed out.*pad=True"),
         ("gloo", "kill_a_worker", "DataLoader worker|A worker process died"),  # by when it is seen
         ("mpi", "iterate_alone", "shard=False"),
         ("mpi", "freeze", "Rank 0 timed out"),

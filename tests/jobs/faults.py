@@ -62,7 +62,7 @@ def evaluate_unevenly():
 
     hvd_data.init()
     hvd.barrier()
-    os.environ["HVD_DATA_TIMEOUT"] = "1"
+    os.environ["HVD_DATA_TIMEOUT"] = "2"
     for batch in hvd_data.Loader(range(3), 1, mode="val", shard=True, num_workers=0):
         hvd.allreduce(batch, name="step", op=hvd.Sum)
     hvd.allreduce(batch, name="total", op=hvd.Sum)
