@@ -31,7 +31,7 @@ PATHS = {
     **dict.fromkeys(["reference_classification", "reference_segmentation"], (HEAD, FAST)),
     **dict.fromkeys(["seeded_workers", "simclr", "tensors", "two_transforms"], (HEAD, FAST)),
     "super_resolution": (HEAD,),
-    "with_albumentations": (GENERAL, HEAD),
+    "with_albumentations": (GENERAL, FAST),
 }
 
 

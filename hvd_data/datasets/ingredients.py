@@ -14,6 +14,7 @@ from hvd_data.datasets.list_views import IntegerView
 from hvd_data.datasets.pickling import Picklable, Plain
 from hvd_data.native.inputs import Inputs
 from hvd_data.order.keys import Indices
+from hvd_data.vision.transforms.albumentations import apply_transform
 
 
 class Images(Protocol):
@@ -76,6 +77,9 @@ class Ingredients(ABC):
 
     def load(self, index: int) -> list[Any]:
         return [source.load(index) for source in self.sources]
+
+    def transformed(self, *images: Any) -> Any:
+        return apply_transform(self.transform, *images)
 
     def tried_after(self, index: int) -> Sequence[int]:
         """The samples that the dataset itself goes on to, if this one's file cannot be read."""

@@ -4,11 +4,11 @@ import functools
 import inspect
 from typing import Any
 
-from hvd_data.integrations.loader import Loader
 from timm.data import loader as timms
 from torch.utils.data import IterableDataset, default_collate
 
 from hvd_data.datasets.composed.walk import ingredients_of
+from hvd_data.integrations.loader import Loader
 
 _SIGNATURE = inspect.signature(timms.create_loader)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hvd_data.native.declarations import Declarations
 
-INTERFACE_VERSION = 8
+INTERFACE_VERSION = 9
 LIBRARY_PATH = Path(__file__).parent / "libcore.abi3.so"
 _CURE = (
     "install a C++ compiler and libjpeg-turbo's headers "

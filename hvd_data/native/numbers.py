@@ -38,6 +38,12 @@ class Number:
     def __le__(self, other: Value) -> "Number":
         return calculate("less_or_equal", self, other)
 
+    def __gt__(self, other: Value) -> "Number":
+        return calculate("less", other, self)
+
+    def __ge__(self, other: Value) -> "Number":
+        return calculate("less_or_equal", other, self)
+
     __radd__, __rmul__ = __add__, __mul__
 
 

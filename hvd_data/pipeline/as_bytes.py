@@ -100,10 +100,10 @@ class _GivingBytes:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._ingredients, name)
 
-    def transform(self, *images: Any) -> Any:
+    def transformed(self, *images: Any) -> Any:
         widenings = iter(self._widenings)
 
         def narrow(image: Any) -> Any:
             return widening.narrowed(image) if (widening := next(widenings, None)) else image
 
-        return map_leaves(self._ingredients.transform(*images), narrow)
+        return map_leaves(self._ingredients.transformed(*images), narrow)

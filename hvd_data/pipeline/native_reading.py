@@ -72,7 +72,8 @@ class _Reader:
 
     def __init__(self, dataset: Any, checks: SelfChecks) -> None:
         self._dataset, self._checks = dataset, checks
-        self._whole = recognise_dataset(dataset, checks).datasets
+        whole = recognise_dataset(dataset, checks).datasets
+        self._whole = {key: one for key, one in whole.items() if not one.has_own_generators}
         self._ingredients = dict(staged_datasets(dataset))
         self._ingredients |= {key: one.ingredients for key, one in self._whole.items()}
         # In a worker, the C library's allocator reuses memory of any size.

@@ -1,6 +1,6 @@
 """Whether the core's threads can read a dataset by themselves, as it stands now."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from PIL import Image
@@ -14,6 +14,8 @@ from hvd_data.vision.compiler.cures import cure_for_dataset
 from hvd_data.vision.compiler.obstacles import Unrecognised
 from hvd_data.vision.compiler.pipelines import Obstacle, recognise
 from hvd_data.vision.compiler.self_check import SelfChecks
+from hvd_data.vision.compiler.steps import unwrapped
+from hvd_data.vision.transforms.albumentations import is_albumentations
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class NativeDataset:
     ingredients: Ingredients
     program: Program
     shapes: list[Shape] | None  # of the outputs, where they seem not to depend on the image
+    has_own_generators: bool  # whether the transform draws from those, and not the global ones
 
 
 @dataclass
@@ -62,7 +65,7 @@ def recognise_dataset(dataset: Any, checks: SelfChecks) -> Recognition:
         if isinstance(found := known[case], Hindrance):
             hindrance = hindrance or found
         else:
-            datasets[id(inner)] = NativeDataset(ingredients, found.program, found.shapes)
+            datasets[id(inner)] = replace(found, ingredients=ingredients)
     return Recognition(datasets, hindrance or _hindrance_in_results(list(datasets.values())))
 
 
@@ -80,7 +83,8 @@ def _native(ingredients: Ingredients, checks: SelfChecks) -> NativeDataset | Hin
     try:
         sources = len(ingredients.sources)
         pipeline = recognise(ingredients.transform, sources, ingredients.mask_dtype)
-        return NativeDataset(ingredients, pipeline.program, checks.shapes_of(pipeline))
+        is_own = is_albumentations(unwrapped(ingredients.transform))
+        return NativeDataset(ingredients, pipeline.program, checks.shapes_of(pipeline), is_own)
     except Unrecognised as reason:
         return Hindrance(str(reason), reason.cure if isinstance(reason, Obstacle) else "")
 

@@ -86,7 +86,7 @@ class RandomProgram {
       case Code::kResizeShort:
         return made(code, op::ResizeShort{fixed(roll_.flag() * height), height + width, scaling});
       case Code::kCrop:
-        return made(code, op::Crop{roll_(-80, 80), roll_(-80, 80), height, width});
+        return made(code, op::Crop{between(-80, 80), slope(), fixed(height), fixed(width)});
       case Code::kCropArea:
         return made(code,
                     op::CropArea{{0.01, 1.0 * roll_(1, 3)}, {0.2, 5}, {-1.6, 1.6}, library()});
@@ -111,6 +111,10 @@ class RandomProgram {
         return recolour();
       case Code::kReorder:
         return made(code, op::Reorder{{roll_(0, 2), roll_(0, 2), roll_(0, 2)}});
+      case Code::kScaleBytes:
+        return made(code, op::ScaleBytes{slope(), between(-300, 300)});
+      case Code::kShiftHsv:
+        return made(code, op::ShiftHsv{between(-400, 400), slope(), between(-300, 300)});
       case Code::kMapBytes:
         return made(code, op::MapBytes{{9, 200, 31}});
       default:

@@ -28,7 +28,7 @@ from hvd_data.datasets.roots import Root, open_listed
 from hvd_data.datasets.sources import ListedFiles
 from hvd_data.order.keys import Indices
 from hvd_data.storage.addresses import absolute, normalised, scheme_of, shown
-from hvd_data.vision.compiler.albumentations import Albumentations
+from hvd_data.vision.compiler.albumentations.noting import Albumentations
 from hvd_data.vision.decoding.masks import colour_table
 from hvd_data.vision.decoding.partners import checked_untagged
 from hvd_data.vision.decoding.pictures import reduction_for

@@ -14,7 +14,7 @@ enum class Formula {
   kConstant, kVariable,
   kHeight, kWidth,  // of the image as it is by then
   kAdd, kSubtract, kMultiply, kDivide, kLeast, kMost, kLess, kLessOrEqual,
-  kFloor, kRound, kTruncate, kToFloat32, kSqrt, kLog, kCos, kSin, kTan,
+  kFloor, kRound, kTruncate, kToFloat32, kSqrt, kExp, kLog, kCos, kSin, kTan,
   kTruncateSurely,  // declines a number so near a whole one that float32 might fall either side
   kPick,            // the first operand says which of the others to work out
   kRank,            // how many of the other operands the first has reached
@@ -29,7 +29,7 @@ struct Number { Formula formula; int count; double value; const Number* operands
 enum class Code {
   kLet, kChoose,
   kResize, kResizeShort, kCrop, kCropArea, kCenterCrop, kRandomCrop, kPad, kMirror, kWarp, kRotate,
-  kRecolour, kReorder, kMapBytes, kKernelBlur,
+  kRecolour, kReorder, kMapBytes, kScaleBytes, kShiftHsv, kKernelBlur,
   kErase, kScaleSaturation, kAddNoise,
 };
 
@@ -65,7 +65,7 @@ struct Let { int variable; Number value; };
 struct Choose { Number branch; const Block* branches; int count; };
 struct Resize { Number height, width; Scaling scaling; };
 struct ResizeShort { Number side; int longest; Scaling scaling; };  // 0 leaves either open
-struct Crop { int top, left, height, width; };  // black where it reaches outside
+struct Crop { Number top, left, height, width; };  // black where it reaches outside
 struct CropArea { Range share, ratio, log_ratio; Library library; };
 struct CenterCrop { int height, width; bool may_pad; };
 struct RandomCrop {
@@ -81,6 +81,8 @@ struct Rotate { Number degrees; bool expand, has_centre; double centre[2]; Sampl
 struct Recolour { Adjustment adjustment; Number amount; bool as_tensor; };
 struct Reorder { int channels[3]; };
 struct MapBytes { uint8_t table[768]; };  // by channel and byte
+struct ScaleBytes { Number factor, offset; };
+struct ShiftHsv { Number hue, saturation, value; };  // as bytes of OpenCV: a turn is 180
 struct KernelBlur { int height, width; Number sigma; };
 
 // These act on the output, so no other op may follow them.

@@ -12,6 +12,6 @@
 namespace hvd {
 
 // Raise it, here and in native/core.py, whenever an older library would no longer do.
-constexpr int kInterfaceVersion = 8;
+constexpr int kInterfaceVersion = 9;
 
 }  // namespace hvd

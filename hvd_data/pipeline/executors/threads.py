@@ -14,10 +14,8 @@ import torch
 
 from hvd_data.advice import advise
 from hvd_data.datasets.composed.walk import BAD_INDEX, shares
-from hvd_data.datasets.ingredients import Ingredients
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.native.memory import BatchMemory
-from hvd_data.native.program import Program
 from hvd_data.native.request import Request
 from hvd_data.order.keys import Indices, generator_seeds
 from hvd_data.order.plan import ceil_div
@@ -26,8 +24,9 @@ from hvd_data.pipeline.executors.assembly import assemble
 from hvd_data.pipeline.executors.thread_pool import Job, ThreadPool
 from hvd_data.pipeline.options import Options
 from hvd_data.pipeline.reading import Reader
-from hvd_data.pipeline.recognition import Recognition
+from hvd_data.pipeline.recognition import NativeDataset, Recognition
 from hvd_data.runtime.deadline import Deadline, TimedOut
+from hvd_data.seeding.own_generators import pipeline_seeds
 from hvd_data.storage.held import holding
 
 _DEFAULT_PREFETCH = 2
@@ -93,14 +92,12 @@ class ThreadExecutor:
         to_fill_threads = ceil_div(self._count, max(len(batch.keys), 1))
         return 1 + (self._options.prefetch_factor or _DEFAULT_PREFETCH) * to_fill_threads
 
-    def _located(self, indices: Indices) -> list[tuple[Ingredients, Program, Indices, Indices]]:
+    def _located(self, indices: Indices) -> list[tuple[NativeDataset, Indices, Indices]]:
         """Each part that has some of these samples, with their rows and its own indices."""
         found = []
         for share in shares(self._reader.dataset, indices):
             own = self._datasets[id(share.dataset)]
-            found.append(
-                (own.ingredients, own.program, share.rows, own.ingredients.locate(share.indices))
-            )
+            found.append((own, share.rows, own.ingredients.locate(share.indices)))
         return found
 
     def _start(self, pool: ThreadPool, batch: Batch, is_early: bool = False) -> _Started:
@@ -114,11 +111,14 @@ class ThreadExecutor:
         self._memory.trim(2 * len(self._model.forms))
         seeds, jobs = generator_seeds(batch.keys), []
         try:
-            for ingredients, program, rows, indices in self._located(batch.step.indices):
-                draws = ingredients.draws
-                states = GeneratorStates(len(rows), program.draws_from) if draws else None
-                request = Request(program, seeds[rows], states, outputs, rows)
-                jobs.append(Job(request, ingredients, indices, batch.fetched))
+            for own, rows, indices in self._located(batch.step.indices):
+                own_seeds, states = seeds[rows], None
+                if own.has_own_generators:
+                    own_seeds = pipeline_seeds(own_seeds)
+                elif own.ingredients.draws:
+                    states = GeneratorStates(len(rows), own.program.draws_from)
+                request = Request(own.program, own_seeds, states, outputs, rows)
+                jobs.append(Job(request, own.ingredients, indices, batch.fetched))
         except BAD_INDEX:
             return _Started(batch, [])
         for job in jobs:
@@ -134,11 +134,11 @@ class ThreadExecutor:
         except BAD_INDEX:
             return None
         same = len(located) == len(early[0].jobs) and all(
-            ingredients is job.ingredients
-            and ingredients.draws == (job.request.states is not None)
+            own.ingredients is job.ingredients
+            and own.ingredients.draws == (job.request.states is not None)
             and np.array_equal(rows, job.request.rows)
             and np.array_equal(indices, job.indices)
-            for (ingredients, _, rows, indices), job in zip(located, early[0].jobs, strict=True)
+            for (own, rows, indices), job in zip(located, early[0].jobs, strict=True)
         )
         return _Started(batch, early.popleft().jobs, is_early=True) if same else None
 
@@ -162,9 +162,10 @@ class ThreadExecutor:
     def _read_slowly(self, deadline: Deadline, index: Any) -> Any:
         """`dataset[index]`. Its draws need the loop's thread, but its files must not hold that."""
         try:
-            ((ingredients, _, _, indices),) = self._located(np.array([operator.index(index)]))
+            ((own, _, indices),) = self._located(np.array([operator.index(index)]))
         except BAD_INDEX:
             return self._reader.dataset[index]
+        ingredients = own.ingredients
         waiting = deque([int(indices[0]), *ingredients.tried_after(int(indices[0]))])
         while True:
             inner = waiting.popleft()
@@ -176,7 +177,7 @@ class ThreadExecutor:
                     raise
                 advise(f"The dataset skips {names[0]}, which cannot be read: {error}")
             else:
-                return ingredients.sample(inner, ingredients.transform(*images))
+                return ingredients.sample(inner, ingredients.transformed(*images))
 
 
 def _abandon(pool: ThreadPool, unwanted: deque[_Started]) -> None:

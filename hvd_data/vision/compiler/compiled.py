@@ -9,7 +9,7 @@ import torch
 from hvd_data.native import core
 from hvd_data.native.memory import BatchMemory
 from hvd_data.native.program import PILLOW, Form
-from hvd_data.vision.compiler.albumentations import Albumentations
+from hvd_data.vision.compiler.albumentations.noting import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner
 from hvd_data.vision.compiler.deferred.picture import deferring
 from hvd_data.vision.compiler.encoded import ENCODED, Opener, check_upright

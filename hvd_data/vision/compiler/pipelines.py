@@ -11,6 +11,10 @@ from torchvision import tv_tensors
 
 from hvd_data.native.ops import struct
 from hvd_data.native.program import PILLOW, Form, Packaging, Program, view
+from hvd_data.vision.compiler.albumentations.translations import (
+    translate_pipeline,
+    with_global_draws,
+)
 from hvd_data.vision.compiler.chains import Chain, recognise_chain
 from hvd_data.vision.compiler.companions import steps_with_companions
 from hvd_data.vision.compiler.cures import cure_for_step
@@ -60,7 +64,10 @@ def recognise(
     need(transform is not None, "the dataset has no transform")
     if isinstance(transform, SelfCompiling) and is_plain(transform):
         return transform.pipeline(sources)
-    need(not is_albumentations(unwrapped(transform)), "albumentations draws in Python")
+    if is_albumentations(whole := unwrapped(transform)):
+        need(sources == 1, "albumentations moves masks and pairs in Python")
+        names = tuple(type(step).__name__ for step in getattr(whole, "transforms", ()))
+        return Pipeline(translate_pipeline(whole), partial(with_global_draws, whole), names)
     steps = list(flattened(transform))
     need(steps, "the transform is empty")
     second = PILLOW if mask_dtype is None else Form(tv_tensors.Mask, mask_dtype, 0, channels=None)

@@ -12,7 +12,7 @@ from hvd_data.native import core
 from hvd_data.native.inputs import decoded
 from hvd_data.native.ops import Op, parts_of
 from hvd_data.native.program import PILLOW, Form, Shape, form_of
-from hvd_data.vision.compiler.albumentations import Albumentations
+from hvd_data.vision.compiler.albumentations.noting import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 from hvd_data.vision.compiler.companions import CallArguments
 from hvd_data.vision.compiler.deferred.picture import Deferred, picture_of, pixels_of

@@ -1,6 +1,7 @@
 """A compiled albumentations pipeline against the pipeline itself."""
 
 import os
+import random
 
 import numpy as np
 import pytest
@@ -8,10 +9,11 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
+from hvd_data import ImageList
 from hvd_data.transforms import compile
 from hvd_data.vision.transforms.albumentations import apply_transform
 from tests.native.pictures import picture
-from tests.native.support import needs_core  # noqa: F401
+from tests.native.support import COLOUR, GEOMETRY, assert_close, both_paths, make_folder, needs_core  # noqa: F401
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its version
 A = pytest.importorskip("albumentations")
@@ -67,6 +69,28 @@ def test_it_gives_the_pipelines_pictures_masks_boxes_and_draws(path, steps, limi
         assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
         assert np.abs(np.asarray(ours) * 1.0 - np.asarray(theirs)).mean() <= limit
         assert isinstance(ours, torch.Tensor) or ours.flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("steps", "limits"),
+    [
+        (
+            [A.RandomCrop(40, 40, pad_if_needed=True), A.HorizontalFlip(), A.RandomRotate90()],
+            (0, 0),
+        ),
+        ([A.CenterCrop(37, 37), A.Transpose(p=0), A.RandomBrightnessContrast(p=0.7)], (0, 0)),
+        ([A.RandomResizedCrop((30, 40), (0.9, 1), (1, 1.1), interpolation=0)], (0, 0)),
+        ([A.RandomResizedCrop((30, 40)), A.VerticalFlip(), A.HueSaturationValue()], COLOUR),
+        ([A.SmallestMaxSize([33, 70]), A.RandomCrop(33, 33), A.ColorJitter(p=0.9)], COLOUR),
+        ([A.LongestMaxSize(50), A.Resize(20, 30, interpolation=2)], GEOMETRY),
+    ],
+)
+def test_a_dataset_with_a_whole_pipeline_takes_the_fast_path(tmp_path, steps, limits):
+    pipeline = A.Compose([*steps, *ending()])
+    paths = sorted(make_folder(tmp_path).glob("*/*")) * 4
+    dataset = ImageList(paths, range(48), pipeline, lambda label: random.random())
+    ours, theirs = both_paths(dataset)
+    assert_close(list(ours), list(theirs), limits, grey_level=1)
 
 
 def test_the_usual_steps_need_neither_opencv_nor_pillow(path, monkeypatch):

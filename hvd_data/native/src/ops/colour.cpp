@@ -1,5 +1,7 @@
 #include "ops/colour.h"
 
+#include <cmath>
+
 #include "cpu.h"
 
 namespace hvd {
@@ -152,6 +154,29 @@ Planes to_grey(const Planes& image, bool as_tensor, Scratch& scratch) {
 Planes map_bytes(const Planes& image, const uint8_t* tables, Scratch& scratch) {
   return map_channels(image, scratch, [=](int channel, uint8_t* table) {
     std::copy_n(tables + 256 * channel, 256, table);
+  });
+}
+
+Planes scale_bytes(const Planes& image, float factor, float offset, Scratch& scratch) {
+  return map_pixels(image, scratch, [=](Pixel p) {
+    return p.each(
+        [=](int value) { return std::clamp(static_cast<int>(value * factor + offset), 0, 255); });
+  });
+}
+
+// As albumentations does it: the shifts are whole, and grey stays grey.
+Planes shift_hsv(const Planes& image, double hue, double saturation, double value,
+                 Scratch& scratch) {
+  const int turn = (static_cast<int>(std::floor(hue)) % 180 + 180) % 180;
+  const int richer = static_cast<int>(saturation), lighter = static_cast<int>(value);
+  return map_pixels(image, scratch, [=](Pixel p) {
+    const float most = p.most(), chroma = p.most() - p.least();
+    int own_hue = static_cast<int>(scaled_hue(p) * 30.f / std::max(chroma, 1.f) + 0.5f) + turn;
+    own_hue -= own_hue >= 180 ? 180 : 0;
+    const int own_saturation = static_cast<int>(chroma * 255 / std::max(most, 1.f) + 0.5f);
+    const int rich = std::clamp(own_saturation + (own_saturation ? richer : 0), 0, 255);
+    const float light = std::clamp(p.most() + lighter, 0, 255);
+    return from_hue(own_hue * (1.f / 30), light, light * rich * (1.f / 255), 0.f);
   });
 }
 

@@ -49,6 +49,8 @@ class Drawer {
       HVD_CASE(Recolour);
       HVD_CASE(Reorder);
       HVD_CASE(MapBytes);
+      HVD_CASE(ScaleBytes);
+      HVD_CASE(ShiftHsv);
       HVD_CASE(KernelBlur);
       HVD_CASE(Erase);
       HVD_CASE(ScaleSaturation);
@@ -82,7 +84,9 @@ class Drawer {
   }
 
   void draw(const op::Crop& op) {
-    const Rect box{op.top, op.left, op.height, op.width};
+    const Rect box{rounded(number_(op.top)), rounded(number_(op.left)), rounded(number_(op.height)),
+                   rounded(number_(op.width))};
+    if (!number_.expect(std::max(std::abs(box.top), std::abs(box.left)) <= kLongestSide)) return;
     const bool is_inside = std::min(box.top, box.left) >= 0 && box.bottom() <= size_.height &&
                            box.right() <= size_.width;
     add(is_inside ? Action::kCrop : Action::kPad, box, &kBlack);
@@ -178,6 +182,14 @@ class Drawer {
   void draw(const op::Reorder& op) { recolour(Action::kReorder, &op, 0); }
   void draw(const op::MapBytes& op) { recolour(Action::kMapBytes, &op, 0); }
 
+  void draw(const op::ScaleBytes& op) {
+    change_colours(Action::kScaleBytes, {number_(op.factor), number_(op.offset)});
+  }
+
+  void draw(const op::ShiftHsv& op) {
+    change_colours(Action::kShiftHsv, {number_(op.hue), number_(op.saturation), number_(op.value)});
+  }
+
   void draw(const op::KernelBlur& op) {
     number_.expect(op.width / 2 < size_.width && op.height / 2 < size_.height);
     recolour(Action::kKernelBlur, &op, number_(op.sigma));
@@ -214,6 +226,11 @@ class Drawer {
   void recolour(Action action, const void* op, double amount) {
     if (view_.program->ending.writing != Writing::kMask)
       add(action, Rect::all(size_), op).amount = amount;
+  }
+
+  void change_colours(Action action, const Matrix& amounts) {
+    for (const double amount : amounts) number_.expect(std::abs(amount) < kLongestSide);
+    add(action, Rect::all(size_)).matrix = amounts;
   }
 
   void resize(Size to, const Scaling& scaling) {

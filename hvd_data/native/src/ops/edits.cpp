@@ -47,6 +47,8 @@ Rect input_region(const Edit& edit) {
                                                                     : Rect::all(edit.input);
     case Action::kReorder:
     case Action::kMapBytes:
+    case Action::kScaleBytes:
+    case Action::kShiftHsv:
       return window;
     default:
       return Rect::all(edit.input);
@@ -125,6 +127,10 @@ Planes apply(const Edit& edit, const Planes& image, Resizer& resizer, Scratch& s
     }
     case Action::kMapBytes:
       return map_bytes(image, edit.as<op::MapBytes>().table, scratch);
+    case Action::kScaleBytes:
+      return scale_bytes(image, edit.matrix[0], edit.matrix[1], scratch);
+    case Action::kShiftHsv:
+      return shift_hsv(image, edit.matrix[0], edit.matrix[1], edit.matrix[2], scratch);
     case Action::kKernelBlur: {
       const auto& op = edit.as<op::KernelBlur>();
       return kernel_blur(image, {op.height, op.width}, edit.amount, scratch).crop(window);

@@ -19,6 +19,8 @@ enum class Action {
   kRecolour,
   kReorder,
   kMapBytes,
+  kScaleBytes,
+  kShiftHsv,
   kKernelBlur,
 };
 
@@ -28,8 +30,8 @@ struct Edit {
   Rect output;            // a crop's or a pad's lies in the input's coordinates; others start at 0
   const void* arguments;  // what needs no draw: an op, or its Scaling, Border or Sampling
   double amount = 0;
-  Matrix matrix = {};
-  Rect window = {};  // the part of the output that later edits depend on
+  Matrix matrix = {};  // or several amounts
+  Rect window = {};    // the part of the output that later edits depend on
 
   template <class T>
   const T& as() const {

@@ -48,6 +48,7 @@ double Calculator::operator()(const Number& number) {
     case Formula::kTruncate: return std::trunc(a);
     case Formula::kToFloat32: return static_cast<float>(a);
     case Formula::kSqrt: return std::sqrt(a);
+    case Formula::kExp: return std::exp(a);
     case Formula::kLog: return std::log(a);
     case Formula::kCos: return std::cos(a);
     case Formula::kSin: return std::sin(a);

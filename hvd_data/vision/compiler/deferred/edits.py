@@ -50,7 +50,7 @@ def crop(image: Image.Image, box: Any = None) -> Edit | None:
     left, top, right, bottom = box = tuple(int(round(edge)) for edge in box)  # noqa: RUF046
     if not _is_size(size := (right - left, bottom - top)):
         return None
-    op = fixed_op("crop", top, left, bottom - top, right - left)
+    op = fixed_op("crop", *map(constant, (top, left, bottom - top, right - left)))
     return Edit([op], size, image.mode, methodcaller("crop", box))
 
 

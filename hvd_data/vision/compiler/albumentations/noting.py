@@ -5,7 +5,6 @@ resizes of the picture are only noted, and `Normalize` is a table. Any other ste
 """
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,15 +14,18 @@ from PIL import Image
 
 from hvd_data.native.ops import FixedOp, constant, enum, fixed_op, struct
 from hvd_data.native.program import Form, Packaging, Program, view
+from hvd_data.vision.compiler.albumentations.steps import (
+    AREA,
+    FILTERS,
+    QUARTER_TURNS,
+    is_followed,
+    name_of_step,
+    normalising_table,
+)
 from hvd_data.vision.compiler.calls import Unread
 from hvd_data.vision.compiler.deferred.picture import pixels_of
 from hvd_data.vision.compiler.deferred.pixels import Edit, Pixels, Size, runner
 from hvd_data.vision.transforms.albumentations import apply_albumentations
-
-_VERSION = "2.0.8"  # its last; `_run` follows the `Compose.__call__` of this one
-_FILTERS = {0: "opencv_nearest", 1: "opencv_linear", 2: "opencv_cubic", 3: "opencv_area"}
-_AREA = 3
-_EVERY_BYTE = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
 
 Noted = tuple[list[FixedOp], Size] | None
 
@@ -45,19 +47,19 @@ class Albumentations:
         """As the pipeline itself is called."""
         image = _pixels(image)
         is_simple = data.keys().isdisjoint(("force_apply", "images", "volume", "volumes"))
-        if isinstance(image, Pixels) and is_simple and _is_followed(self.pipeline):
+        if isinstance(image, Pixels) and is_simple and is_followed(self.pipeline):
             return _run(self.pipeline, image, data)
         result: dict[str, Any] = self.pipeline(image=_array(image), **data)
         return result
 
     def plan(self) -> list[tuple[bool, Any]]:
         """Each step, and whether the core does it."""
-        if not _is_followed(self.pipeline):
+        if not is_followed(self.pipeline):
             return [(False, self.pipeline)]
         plan, is_deferred = [], True
         for step in self.pipeline.transforms:
-            is_deferred &= _name(step) in _NOTED
-            plan.append((is_deferred or _name(step) in ("Normalize", "ToTensorV2"), step))
+            is_deferred &= name_of_step(step) in _NOTED
+            plan.append((is_deferred or name_of_step(step) in ("Normalize", "ToTensorV2"), step))
         return plan
 
 
@@ -68,13 +70,15 @@ def _run(pipeline: Any, image: Any, data: dict[str, Any]) -> dict[str, Any]:
     data = {"image": _blank(image.size), **data}
     pipeline.preprocess(data)
     for place, step in enumerate(steps := pipeline.transforms):
-        name = _name(step)
+        name = name_of_step(step)
         if name is not None and not step.should_apply():
             step.params = {}
         elif image is not None and name in _NOTED:
             image, data = _note(step, image, data)
-        elif name == "Normalize" and (table := _table(step, data["image"])) is not None:
-            as_tensor = any(_name(one) == "ToTensorV2" for one in steps[place + 1 : place + 2])
+        elif name == "Normalize" and _is_rgb(data["image"]) and (table := normalising_table(step)):
+            as_tensor = any(
+                name_of_step(one) == "ToTensorV2" for one in steps[place + 1 : place + 2]
+            )
             made = _normalised(image or _pixels_in(data["image"]), table, as_tensor)
             image, data = None, _for_others(step, _draw(step, data), data, made)
         elif name == "ToTensorV2" and image is None and data["image"].ndim == 3:
@@ -120,7 +124,10 @@ def _crop(step: Any, params: dict[str, Any], size: Size) -> Noted:
         0 <= left < right <= size[0] and 0 <= top < bottom <= size[1]
     ):
         return None
-    return [fixed_op("crop", top, left, bottom - top, right - left)], (right - left, bottom - top)
+    return [fixed_op("crop", *map(constant, (top, left, bottom - top, right - left)))], (
+        right - left,
+        bottom - top,
+    )
 
 
 def _resized(step: Any, old: Size, new: Size) -> Noted:
@@ -128,10 +135,10 @@ def _resized(step: Any, old: Size, new: Size) -> Noted:
     grows, shrinks = (
         any(a < b for a, b in zip(*pair, strict=True)) for pair in ((old, new), (new, old))
     )
-    code = _AREA if shrinks and step.area_for_downscale else step.interpolation
-    if code not in _FILTERS or (code == _AREA and grows):
+    code = AREA if shrinks and step.area_for_downscale else step.interpolation
+    if code not in FILTERS or (code == AREA and grows):
         return None
-    scaling = (enum("Filter", _FILTERS[code]),)
+    scaling = (enum("Filter", FILTERS[code]),)
     return [fixed_op("resize", constant(new[1]), constant(new[0]), scaling)], new
 
 
@@ -151,7 +158,6 @@ def _mirrored(size: Size, *ways: str) -> Noted:
     return ops, size[::-1] if "diagonal" in ways else size
 
 
-_QUARTER_TURNS = ((), ("diagonal", "rows"), ("columns", "rows"), ("diagonal", "columns"))
 _NOTED: dict[str | None, Callable[[Any, dict[str, Any], Size], Noted]] = {
     "CenterCrop": _crop,
     "RandomCrop": _crop,
@@ -163,17 +169,12 @@ _NOTED: dict[str | None, Callable[[Any, dict[str, Any], Size], Noted]] = {
     "HorizontalFlip": lambda step, _, size: _mirrored(size, "columns"),
     "VerticalFlip": lambda step, _, size: _mirrored(size, "rows"),
     "Transpose": lambda step, _, size: _mirrored(size, "diagonal"),
-    "RandomRotate90": lambda step, params, size: _mirrored(size, *_QUARTER_TURNS[params["factor"]]),
+    "RandomRotate90": lambda step, params, size: _mirrored(size, *QUARTER_TURNS[params["factor"]]),
 }
 
 
-def _table(step: Any, image: Any) -> bytes | None:
-    """What a `Normalize` makes of each byte of each channel."""
-    is_rgb = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)
-    if not is_rgb or step.normalization != "standard":
-        return None
-    values = step.apply(_EVERY_BYTE)
-    return bytes(values[0].T.tobytes()) if values.dtype == np.float32 else None
+def _is_rgb(image: Any) -> bool:
+    return isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)
 
 
 def _normalised(pixels: Pixels, table: bytes, as_tensor: bool) -> Any:
@@ -192,33 +193,6 @@ def _looking_up(table: bytes, as_planes: bool) -> Program:
     ending = struct(writing="look_up", table=table, entries=256, **layout)
     form = Form(torch.Tensor, torch.float32, channels_last=not as_planes)
     return Program((view((), ending),), (form,), Packaging())
-
-
-def _is_followed(pipeline: Any) -> bool:
-    is_known = _is_its_own(pipeline) and type(pipeline).__name__ == "Compose"
-    return is_known and not pipeline.save_applied_params
-
-
-def _name(step: Any) -> str | None:
-    """Of one of the library's single steps, as it comes. None for anything else."""
-    is_single = _is_its_own(step) and hasattr(step, "should_apply")
-    return (
-        type(step).__name__ if is_single and not (step.replay_mode or step.deterministic) else None
-    )
-
-
-def _is_its_own(step: Any) -> bool:
-    methods = _methods(step.__class__)
-    return methods is not None and methods.isdisjoint(vars(step))
-
-
-@functools.cache
-def _methods(kind: type[Any]) -> frozenset[str] | None:
-    """Those that an object could have replaced. None for a class that is not the library's."""
-    if not kind.__module__.startswith("albumentations."):
-        return None
-    names = frozenset(name for name in dir(kind) if callable(getattr(kind, name, None)))
-    return names if sys.modules["albumentations"].__version__ == _VERSION else None
 
 
 def _pixels(image: Any) -> Any:

@@ -1,0 +1,1 @@
+"""albumentations: whole pipelines as programs, and any other on deferred pixels."""
