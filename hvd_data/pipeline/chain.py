@@ -68,7 +68,7 @@ class Chain:
             partial(fetching.fetched, lookahead),
             # Nothing is fetched for a pass that may never come.
             partial(executor.run, upcoming=iter(()) if fetching.is_needed else upcoming),
-            fetching.verified,
+            partial(fetching.verified, lookahead),
             partial(pinned_batches, options.pin_memory),
             partial(copied, options.device, self._widenings),
             partial(finished, options),

@@ -37,6 +37,7 @@ class Fetching:
         self._dataset, self._timeout, self._meter = dataset, timeout, meter
         self._staged, direct = _divided(dataset, add_threads)
         self._watched = {leaf: own for leaf, own in direct.items() if own[0].files is not None}
+        self._audits = {own[0].audit for own in (*self._staged.values(), *direct.values())}
         self.is_needed = bool(self._staged)
         meter.is_used = bool(self._staged or self._watched)
 
@@ -59,10 +60,11 @@ class Fetching:
                     batch.fetched = fetched
                     yield batch
 
-    def verified(self, batches: Iterator[Batch]) -> Batches:
-        """After the executor: the core reads ranges of local shards, and cannot tell if one was
-        replaced."""
+    def verified(self, lookahead: Lookahead, batches: Iterator[Batch]) -> Batches:
+        """After the executor, which may have read a replaced shard, or by a stale index."""
         for batch in batches:
+            for audit in self._audits:  # a worker knows only the verdict from before its start
+                audit.check()
             batch.fetched = None
             for part, indices in self._wants(self._watched, batch) if self._watched else ():
                 assert part.files is not None
@@ -70,6 +72,9 @@ class Fetching:
                 names = [part.files.name(number) for number in numbers[:1]]
                 Deadline(self._timeout).run(partial(part.files.check, numbers), names)
             yield batch
+        if lookahead.ranks == 1:  # other ranks would wait for this one in a collective
+            for audit in self._audits:
+                audit.wait()
 
     def _wants(self, parts: PartsByLeaf, batch: Batch) -> Wants:
         if batch.step.keys is not None:

@@ -109,7 +109,7 @@ def test_a_check_that_takes_long_fails_a_later_read(tmp_path, s3, monkeypatch):
     batches = iter(Loader(dataset, 5, mode="val", max_errors=9))
     threading.Timer(0.3, may_end.set).start()
     with pytest.raises(StaleIndex):
-        list(batches), dataset.files.source.part.audit.wait()
+        list(batches)
     with pytest.raises(StaleIndex):
         dataset[0]
 

@@ -1,6 +1,7 @@
 """Requests through aiohttp, which cost a fifth of what the clouds' own libraries take."""
 
 import math
+import re
 import ssl
 import time
 import urllib.request
@@ -139,8 +140,8 @@ def _proxy_for(scheme: str, host: str, port: int) -> str | None:
 
 
 async def _refusal(reply: aiohttp.ClientResponse) -> Refused:
-    """A page of HTML tells nothing more, but Google's JSON and the Hub's header do."""
-    reason = reply.headers.get("x-error-message", reply.reason)
-    if reply.content_type == "application/json":
-        reason = " ".join((await reply.content.read(2000)).decode(errors="replace").split())
-    return Refused(reply.status, reason or "", reply.headers)
+    """With what the Hub's header, Google's JSON or S3's XML says. A page may echo secrets."""
+    reason = reply.headers.get("x-error-message") or reply.reason or ""
+    body = (await reply.content.read(2000)).decode(errors="replace")
+    said = re.search(r'<Code>(\w+)</Code>|"message":\s*"((?:[^"\\]|\\.)*)"', body)
+    return Refused(reply.status, (said[1] or said[2]) if said else reason, reply.headers)
