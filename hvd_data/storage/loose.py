@@ -87,15 +87,15 @@ class LooseFiles(Part):
         return self._stores.of(address).stat(address)
 
     def load(self, index: int) -> tuple[Any, int]:
-        cache, name, address = self.disk_cache, self.names[index], self.address(index)
+        cache, address = self.disk_cache, self.address(index)
         state = None if cache is None else self._state(index)
-        key = unsigned(name), state
-        if cache is not None and state and (data := cache.get(key)) is not None:
+        key = state and (unsigned(self.names[index]), state)
+        if cache and key and (data := cache.get(key)) is not None:
             return data, 0
         data, found = self._stores.of(address).read(address)
         if self._listed is not None:
             check_unchanged(address, found, self._info(index))
-        if cache and state and state == (found if scheme_of(address) else self._state(index)):
+        if cache and key and state == (found if scheme_of(address) else self._state(index)):
             cache.put(key, data)
         self._usual_size += (len(data) - self._usual_size) // 8
         return data, len(data)
