@@ -35,6 +35,9 @@ class Audit:
     def __reduce__(self) -> tuple[Any, ...]:
         return Audit, (), {"_failure": self._failure, "_pid": 0}
 
+    def __deepcopy__(self, memo: object) -> "Audit":
+        return self
+
     def start(self, steps: Iterable[Step], threads: int = 8) -> bool:
         """Whether they have all passed already."""
         self._launch(steps, threads)

@@ -21,7 +21,7 @@ _fetched: ContextVar[Fetched | None] = ContextVar("fetched", default=None)
 class Versioned(NamedTuple):
     """The value of an image whose pixels may be cached. Without `data`, they are."""
 
-    data: bytes | None
+    data: bytes | bytearray | None
     version: Version | None
 
 

@@ -6,14 +6,12 @@ from typing import BinaryIO, Protocol
 import numpy as np
 
 from hvd_data.native.inputs import InFiles, InMemory, Integers
+from hvd_data.old_names import old_names
 from hvd_data.storage.held import NOT_HELD, Versioned, held, holds
 from hvd_data.storage.local_files import Version, open_file
-from hvd_data.storage.loose import LooseFiles
-from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part
-from hvd_data.storage.stores.access import Stores
 
-__all__ = ["LocalFiles", "PartSource", "Source", "Version", "open_file"]
+__all__ = ["PartSource", "Source", "Version", "open_file"]
 
 
 class Source(Protocol):
@@ -82,8 +80,4 @@ class PartSource:
         )
 
 
-class LocalFiles(PartSource):
-    """`paths` are relative to `root`, unless they are absolute."""
-
-    def __init__(self, root: str, paths: PackedStrings) -> None:
-        super().__init__(LooseFiles(Stores(), root, paths), paths)
+__getattr__ = old_names(__name__)

@@ -150,7 +150,7 @@ def test_mistaken_places_are_named(data, s3, tmp_path):
     ]:
         with pytest.raises(FileNotFoundError, match=message):
             ImageFolder(place)
-    with pytest.warns(UserWarning, match=r"such as .*data\.zip/data/train"):
+    with pytest.raises(ValueError, match=r"give .*data\.zip/data/train"):
         ImageFolder(tmp_path / "data.zip/data")
     with pytest.raises(StorageError, match="is of a folder, and this dataset reads an archive"):
         ImageFolder(tmp_path / "data.zip", index=indexed(data, tmp_path / "index"))

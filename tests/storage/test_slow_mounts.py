@@ -161,11 +161,12 @@ import sys
 from hvd_data.native import core
 from hvd_data.storage.fetching.latency import Probe
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.source import LocalFiles
+from hvd_data.storage.loose import LooseFiles
+from hvd_data.storage.stores.access import Stores
 
 for problem in (core.problem(), "there is no core"):
     core.problem = lambda: problem
-    probe = Probe([LocalFiles(sys.argv[1], PackedStrings(["blur/0.png"])).part])
+    probe = Probe([LooseFiles(Stores(), sys.argv[1], PackedStrings(["blur/0.png"]))])
     print(probe.is_slow, probe.largest_file)
 """
 

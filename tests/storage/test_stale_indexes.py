@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import threading
+from copy import deepcopy
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -105,7 +106,7 @@ def test_a_check_that_takes_long_fails_a_later_read(tmp_path, s3, monkeypatch):
     monkeypatch.setattr(shards, "compare_shard", lambda *a: (may_end.wait(30), compare(*a)))
     monkeypatch.setattr(audit, "_AT_ONCE_SECONDS", 0)
     with pytest.warns(Advice, match="in the background"):
-        dataset = ImageShards(url, PILToTensor(), index=index)
+        dataset = deepcopy(ImageShards(url, PILToTensor(), index=index))
     batches = iter(Loader(dataset, 5, mode="val", max_errors=9))
     threading.Timer(0.3, may_end.set).start()
     with pytest.raises(StaleIndex):
