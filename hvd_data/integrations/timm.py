@@ -2,10 +2,13 @@
 
 import functools
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
+import torch
 from timm.data import loader as timms
 from torch.utils.data import IterableDataset, default_collate
+from torchvision.transforms import Compose, v2
 
 from hvd_data.datasets.composed.walk import ingredients_of
 from hvd_data.integrations.loader import Loader
@@ -27,8 +30,27 @@ def create_loader(*arguments: Any, **keywords: Any) -> Any:
     made: Any = timms.create_loader(*given.args, **given.kwargs)
     if not isinstance(made, timms.PrefetchLoader):
         return _loader_like(made, given.arguments)
+    is_on_cpu = made.device.type == "cpu" and made.img_dtype == torch.float32
+    if is_on_cpu and _only_stacks(made.loader):
+        _NormalisedAlready.adopt(made)
     made.loader = _loader_like(made.loader, given.arguments)
     return made
+
+
+class _NormalisedAlready(timms.PrefetchLoader):
+    """With no bus to cross, the transform makes the floats, which costs the core nothing."""
+
+    @classmethod
+    def adopt(cls, prefetcher: Any) -> None:
+        normalise = v2.Normalize(
+            prefetcher.mean.flatten().tolist(), prefetcher.std.flatten().tolist()
+        )
+        dataset, prefetcher.__class__ = prefetcher.dataset, cls
+        dataset.transform = Compose([dataset.transform, v2.ToDtype(torch.float32), normalise])
+
+    def __iter__(self) -> Iterator[Any]:
+        for images, targets in self.loader:
+            yield (images if self.random_erasing is None else self.random_erasing(images)), targets
 
 
 def _loader_like(stock: Any, given: dict[str, Any]) -> Any:

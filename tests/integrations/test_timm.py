@@ -37,6 +37,17 @@ def test_evaluation_gives_timms_batches_on_the_fast_path(root, use_prefetcher):
     assert_close(list(ours), list(theirs), grey_level=1 / 57)
 
 
+def test_other_types_of_float_go_through_timms_own_prefetcher(root):
+    ours, theirs = both(root, img_dtype=torch.float64)
+    assert type(ours) is type(theirs)
+    assert_close(list(ours), list(theirs), grey_level=1 / 57)
+
+
+def test_the_prefetcher_erases(root):
+    ours, _ = both(root, is_training=True, re_prob=1)
+    assert all((image == 0).any() for images, _ in ours for image in images)
+
+
 def test_training_shuffles_anew_and_drops_the_last_batch(root):
     ours, theirs = both(
         root, is_training=True, auto_augment="rand-m9", use_multi_epochs_loader=True

@@ -89,7 +89,7 @@ class Pictures(SimpleNamespace):
 
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_it_says_what_is_native_and_what_the_rest_costs(tmp_path, mode):
-    picture(90, 70).save(path := tmp_path / "a.jpg")
+    picture(150, 120).save(path := tmp_path / "a.jpg")
     dataset = Pictures(path=path, mode=mode, transform=augmenting(slow))
     text = Loader(dataset, 2).explain()
     assert text.startswith("General path with a native head")

@@ -20,6 +20,11 @@ from tests.native.support import needs_core  # noqa: F401
 pytestmark = pytest.mark.skipif(not IS_POSSIBLE, reason="deferring needs Pillow 11")
 
 
+@pytest.fixture(autouse=True)
+def small_pictures_count(monkeypatch):
+    monkeypatch.setattr(pixels, "_FEWEST_PIXELS", 30 * 30)
+
+
 def with_late_text(png):
     chunk = io.BytesIO()
     PngImagePlugin.putchunk(chunk, b"tEXt", b"Comment\0late")
@@ -62,6 +67,8 @@ def poke(image, dice, other):
 
 
 def described(array):
+    if array.dtype == object:  # as older Pillow makes of a closed image
+        return None
     return array.tobytes(), array.shape, array.flags.c_contiguous, array.flags.writeable
 
 

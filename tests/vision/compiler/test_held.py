@@ -15,6 +15,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from hvd_data import Loader
+from hvd_data.vision.compiler.deferred.picture import IS_POSSIBLE
 from hvd_data.vision.compiler.held import transforms_in
 from tests.native.support import (  # noqa: F401
     COLOUR,
@@ -29,7 +30,7 @@ IN_A_GLOBAL = augmenting()
 
 @pytest.fixture(scope="module")
 def paths(tmp_path_factory):
-    root = make_folder(tmp_path_factory.mktemp("held"), 8, (120, 90), ("jpg", "png"))
+    root = make_folder(tmp_path_factory.mktemp("held"), 8, (150, 120), ("jpg", "png"))
     return sorted(root.glob("*/*"))
 
 
@@ -69,7 +70,7 @@ def through_a_closure():
 
 
 def with_boxes(transform, image):
-    boxes = tv_tensors.BoundingBoxes([[9, 9, 70, 60]], format="XYXY", canvas_size=(90, 120))
+    boxes = tv_tensors.BoundingBoxes([[9, 9, 70, 60]], format="XYXY", canvas_size=(120, 150))
     image, target = transform(image, {"boxes": boxes})
     return image, target["boxes"].data
 
@@ -98,6 +99,7 @@ DETECTION = v2.Compose(
         functools.partial(with_boxes, DETECTION),
     ],
 )
+@pytest.mark.skipif(not IS_POSSIBLE, reason="deferring needs Pillow 11")
 def test_transforms_run_compiled_wherever_they_are_held(paths, work, monkeypatch):
     dataset = Own(paths, work)
     ours, theirs = (Loader(dataset, 4, num_workers=0, seed=1, fast=fast) for fast in (None, False))

@@ -14,13 +14,18 @@ from hvd_data.native.inputs import encoded
 from hvd_data.native.seek_tables import seek_table_memory
 from hvd_data.vision.compiler.calls import Unread
 from hvd_data.vision.compiler.deferred.picture import Deferred, defer, deferring
-from hvd_data.vision.compiler.deferred.pixels import CHANNELS, MOST_USES, Pixels, planes_of
+from hvd_data.vision.compiler.deferred.pixels import (
+    CHANNELS,
+    MOST_USES,
+    Pixels,
+    is_small,
+    planes_of,
+)
 from hvd_data.vision.compiler.stand_ins import changed, stand_in_for
 from hvd_data.vision.compiler.tally import note_native
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
 _OWN = threading.local()
-FEWEST_PIXELS = 64 * 64  # Pillow reads a smaller picture in the time that a call of the core takes
 _MOST_BYTES_A_PIXEL = 16  # a longer file holds more than this picture
 
 
@@ -108,7 +113,9 @@ class _Opener:
 
     def __call__(self, *arguments: Any) -> Any:
         image = self.factory(*arguments)
-        is_worth_it = FEWEST_PIXELS <= image.width * image.height <= pillows_pixel_limit()
+        is_worth_it = (
+            not is_small(image.size) and image.width * image.height <= pillows_pixel_limit()
+        )
         if is_worth_it and type(image) in _STAND_INS and image.mode in CHANNELS:
             defer(image, _STAND_INS[type(image)])
         return image

@@ -25,7 +25,6 @@ from hvd_data.vision.compiler.tally import note_native
 # Before Pillow 11, `im` was a plain attribute.
 IS_POSSIBLE = isinstance(vars(Image.Image).get("im"), property)
 _TO_TENSOR = to_tensor.__code__
-_MOST_OFFSPRING = 32  # Pillow cuts out a small patch in less time than a call of the core takes
 
 Pictures = list["weakref.ref[Deferred]"]
 
@@ -64,7 +63,7 @@ def _noted(describe: Callable[..., Edit | None]) -> Callable[..., Any]:
         if _OWN.pictures is not None and self.mode in CHANNELS and "transparency" not in self.info:
             with suppress(TypeError):  # it has further arguments
                 edit = describe(self, *arguments, **keywords)
-        if edit and (pixels := pixels_of(self)) and pixels.offspring < _MOST_OFFSPRING:
+        if edit and (pixels := pixels_of(self)) and pixels.is_worth_noting(edit):
             note_native(label)
             return _picture_of(pixels.edited(edit), self.info)
         return getattr(self.__class__, name)(self, *arguments, **keywords)

@@ -19,6 +19,7 @@ from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 Size = tuple[int, int]  # width, height
 CHANNELS = {"L": 1, "RGB": 3}
 MOST_USES = 2
+_FEWEST_PIXELS = 128 * 128
 _OWN = threading.local()
 
 
@@ -56,6 +57,10 @@ class Pixels:
         """Of an RGB picture whose header the core can read. Damage shows only in the making."""
         shape = runner().shape_of(_copying(3, False), file)
         return None if shape is None else cls(shape[::-1], "RGB", file)
+
+    def is_worth_noting(self, edit: Edit) -> bool:
+        """Not for a picture that is being cut into patches."""
+        return self.offspring < MOST_USES or not is_small(edit.size)
 
     def edited(self, edit: Edit) -> "Pixels":
         if not edit.ops and edit.mode == self.mode:
@@ -107,6 +112,11 @@ class Pixels:
             flat = torch.frombuffer(bytearray(image.tobytes()), dtype=torch.uint8)
             planes = flat.view(height, width, -1).permute(2, 0, 1)
         return planes
+
+
+def is_small(size: Size) -> bool:
+    """Pillow reads or cuts out such a picture in less time than a call of the core takes."""
+    return size[0] * size[1] < _FEWEST_PIXELS
 
 
 def planes_of(unread: Unread, mode: str, *, channels_last: bool = False) -> torch.Tensor | None:
