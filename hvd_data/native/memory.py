@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from hvd_data.runtime.shared_memory import create_file
 
@@ -52,11 +53,13 @@ class BatchMemory:
         if self._pinned or size < _SMALLEST_BLOCK:
             # torch's allocator of pinned memory reuses it too, once copies from it have ended.
             return plain_tensor(shape, strides, dtype, self._pinned)
-        return _leased(self._lend(size, is_shared=False).memory, shape, strides, dtype, None)
+        lease = _leased(self._lend(size, is_shared=False).memory, None)
+        storage = tensor_in(lease[:size]).untyped_storage()
+        return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
-    def parcel(self, shape: Sizes, dtype: torch.dtype) -> "Parcel":
-        """A dense tensor for a worker to fill and send."""
-        return Parcel(self._lend(math.prod(shape) * dtype.itemsize, is_shared=True), shape, dtype)
+    def parcel(self, size: int) -> "Parcel":
+        """Bytes for a worker to fill and send."""
+        return Parcel(self._lend(size, is_shared=True))
 
     def trim(self, most_spare: int) -> None:
         """Give up the free blocks beyond these, the oldest first."""
@@ -97,35 +100,37 @@ class _Block:
 
 
 class Parcel:
-    """Pickled by a worker, it arrives as its `tensor`, without a copy."""
+    """Pickled by a worker, it arrives as an array of the bytes of its `tensor`, without a copy."""
 
-    def __init__(self, block: _Block, shape: Sizes, dtype: torch.dtype) -> None:
+    def __init__(self, block: _Block) -> None:
         self._block = block
-        self.tensor = torch.frombuffer(block.memory, dtype=dtype, count=math.prod(shape))
-        self.tensor = self.tensor.view(shape)
+        self.tensor = torch.frombuffer(block.memory, dtype=torch.uint8, count=block.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        form = tuple(self.tensor.shape), self.tensor.stride(), self.tensor.dtype
-        return _received, (reduction.DupFd(self._block.descriptor), *form)
+        return _received, (reduction.DupFd(self._block.descriptor),)
 
 
-def _received(handle: Any, shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
+def _received(handle: Any) -> NDArray[np.uint8]:
     descriptor = handle.detach()
     try:
-        return _leased(mmap.mmap(descriptor, 0), shape, strides, dtype, _forks)
+        return _leased(mmap.mmap(descriptor, 0), _forks)
     finally:
         os.close(descriptor)
 
 
-def _leased(
-    memory: mmap.mmap, shape: Sizes, strides: Sizes, dtype: torch.dtype, forks: int | None
-) -> torch.Tensor:
-    lease = np.frombuffer(memory, np.uint8, math.prod(shape) * dtype.itemsize)
+def _leased(memory: mmap.mmap, forks: int | None) -> NDArray[np.uint8]:
+    """The block is free again once this array and all its slices have gone."""
+    lease = np.frombuffer(memory, np.uint8, len(memory) - 1)
     weakref.finalize(lease, _give_back, memory, forks).atexit = False
-    storage: Any = torch.from_numpy(lease).untyped_storage()
+    return lease
+
+
+def tensor_in(lease: NDArray[np.uint8]) -> torch.Tensor:
+    tensor = torch.from_numpy(lease)
+    storage: Any = tensor.untyped_storage()
     # share_memory_() moves a storage elsewhere, while earlier NumPy views still point here.
     storage.hvd_data_lease = lease
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+    return tensor
 
 
 def _give_back(memory: mmap.mmap, forks: int | None) -> None:

@@ -51,3 +51,14 @@ def test_the_block_is_used_again_once_no_large_tensor_is_left(monkeypatch):
         batch(value)
     assert len(made) == 2
     assert (picture.unique().tolist(), label.tolist()) == ([1], [2])
+
+
+def test_keeping_the_masks_does_not_keep_the_pictures(monkeypatch):
+    memory, sizes, real = BatchMemory(), [], os.posix_fallocate
+    monkeypatch.setattr(
+        os, "posix_fallocate", lambda *given: sizes.append(given[2]) or real(*given)
+    )
+    batch = torch.rand(4, 3, 200, 200), torch.ones(4, 200, 200, dtype=torch.uint8)
+    masks = [shipped(batch, memory)[1] for _ in range(5)]
+    assert sum(size > batch[0].nbytes for size in sizes) == 1
+    assert all(torch.equal(one, batch[1]) for one in masks)

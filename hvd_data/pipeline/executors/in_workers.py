@@ -16,14 +16,13 @@ from torch.utils.data import default_collate
 
 from hvd_data.native.memory import BatchMemory
 from hvd_data.pipeline.batch import Batch
-from hvd_data.pipeline.collating import SharedCollation
+from hvd_data.pipeline.collating import collated
 from hvd_data.pipeline.reading import Reader
 from hvd_data.pipeline.shipping import Shipment
 from hvd_data.runtime.forking import reopen_files
 from hvd_data.runtime.world import worker_name
 
 _SPARE_DESCRIPTORS = 8
-_SPARE_BLOCKS = 2
 
 
 class BatchDataset:
@@ -65,10 +64,8 @@ class BatchDataset:
             return _Pickled(reader.read(key))
         memory = vars(self).setdefault("_hvd_data_memory", BatchMemory())
         if reader.collate_fn is default_collate:
-            reader.collate_fn = SharedCollation()
-        shipment = Shipment(reader.read(key), memory)
-        memory.trim(_SPARE_BLOCKS)
-        return _Pickled(shipment)
+            reader.collate_fn = collated
+        return _Pickled(Shipment(reader.read(key), memory))
 
 
 class _Pickled:
