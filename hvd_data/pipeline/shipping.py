@@ -108,9 +108,9 @@ def _is_worth_packing(value: Any) -> bool:
     """Any other is left to torch. One that is shared already costs no copy that way."""
     kind = type(value)
     is_known = kind is torch.Tensor or kind.__module__.startswith("torchvision.tv_tensors")
-    return (
-        is_known and isinstance(value, torch.Tensor) and is_plain(value) and not value.is_shared()
-    )  # type: ignore[no-untyped-call]
+    if not (is_known and isinstance(value, torch.Tensor)):
+        return False
+    return is_plain(value) and not value.is_shared()  # type: ignore[no-untyped-call]
 
 
 def _small(content: bytes, dense: _Dense, *rest: Any) -> Any:

@@ -67,9 +67,8 @@ def translate_pipeline(pipeline: Any) -> Program:
 
 def with_global_draws(pipeline: Any, image: Any) -> Any:
     """What the program is checked against."""
-    (own := copy.deepcopy(pipeline)).set_random_state(
-        np.random.Generator(np.random.get_bit_generator()), random
-    )
+    own, twister = copy.deepcopy(pipeline), np.random.get_bit_generator()  # type: ignore[attr-defined]
+    own.set_random_state(np.random.Generator(twister), random)
     return own(image=np.array(image))["image"]
 
 
