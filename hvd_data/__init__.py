@@ -29,6 +29,7 @@ __all__ = [
     "ImageList",
     "ImageShards",
     "ImageTable",
+    "LengthBatchSampler",
     "Loader",
     "MixtureSampler",
     "PairedFolder",
@@ -52,6 +53,7 @@ _HOMES = {
         "ClassStratifiedSampler",
         "DistributedEvalSampler",
         "GroupedBatchSampler",
+        "LengthBatchSampler",
         "MixtureSampler",
         "ShardedSampler",
     ),
@@ -69,6 +71,7 @@ if _TYPE_CHECKING:
         ClassStratifiedSampler,
         DistributedEvalSampler,
         GroupedBatchSampler,
+        LengthBatchSampler,
         MixtureSampler,
         ShardedSampler,
     )

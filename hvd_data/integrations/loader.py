@@ -4,12 +4,13 @@ None of them is imported or changed.
 """
 
 import functools
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from hvd_data.integrations import lightning, lightning_copies
+from hvd_data.integrations import hugging_face, lightning, lightning_copies
 from hvd_data.loader.epochs import Epochs
 from hvd_data.loader.iterator import Pass
 from hvd_data.loader.loader import PlainLoader, gather_results
@@ -40,7 +41,7 @@ class Loader(PlainLoader[Sample]):
             _plain_init(self, **copying.arguments)
         self._ran_last = [self._epochs]
         self._epochs.on_sampler_epoch = lightning.SamplerEpochs()
-        self._epochs.reads_ahead = _reads_ahead
+        self._epochs.batches_held = _batches_held
         if type(self).gather is PlainLoader.gather:  # Fabric's wrapper has the attributes alone
             vars(self)["gather"] = functools.partial(_gather, self._ran_last)
         if copying is not None:
@@ -55,14 +56,20 @@ class Loader(PlainLoader[Sample]):
     @property
     def _is_accelerate_prepared(self) -> NoReturn:
         """accelerate's `prepare()` asks for this before it does anything to a loader."""
-        raise TypeError(
-            "accelerate's prepare() would replace this Loader with a stock DataLoader, and shard "
-            "its shard again. Leave the loader out of prepare(), and call "
-            "`accelerator.register_for_checkpointing(loader)`. Use loader.gather() in place of "
-            "gather_for_metrics(), and move the batches to accelerator.device."
-        )
+        hugging_face.refuse_to_be_prepared()
+
+    @property
+    def generator(self) -> Any:
+        """Whatever builds another loader from this one's arguments asks for it."""
+        hugging_face.check_reader_of_arguments(sys._getframe(1))
+        return vars(self).get("generator")
+
+    @generator.setter
+    def generator(self, generator: Any) -> None:
+        vars(self)["generator"] = generator
 
     def __iter__(self) -> Pass:  # type: ignore[override]
+        hugging_face.check_loop(self, sys._getframe(1))
         batches = super().__iter__()
         self._ran_last[0] = self._epochs
         if self._index_keeper is not None:
@@ -92,9 +99,15 @@ def _gather(ran_last: list[Epochs], values: Any) -> Any:
     return gather_results(ran_last[0], values)
 
 
-def _reads_ahead(site: CallSite) -> bool:
-    """timm's `PrefetchLoader` does, and so do the many prefetchers that are modelled on apex's."""
-    return any(module == "timm.data.loader" or name == "preload" for module, name in site.functions)
+def _batches_held(site: CallSite) -> int | None:
+    """By a wrapper that reads ahead of the loop. None where that cannot be told."""
+    for module, name in site.functions:
+        # timm's `PrefetchLoader`, and the many prefetchers that are modelled on apex's.
+        if module == "timm.data.loader" or name == "preload":
+            return None
+        if module.endswith(".loops.fetchers"):  # Lightning's, for a loader without a length
+            return 1
+    return 0
 
 
 def _refuse_to_be_copied(loader: Loader[Any]) -> NoReturn:

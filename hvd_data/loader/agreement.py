@@ -19,7 +19,8 @@ _CURES = {
     "call": "Every rank must iterate and gather the same loaders in the same order.",
     "dataset": (
         "Every rank must see the same files and the same split: check the paths and mounts on "
-        "each host, sort what you list, and give random_split a seeded generator=."
+        "each host, sort what you list, and give random_split a seeded generator=. If each rank "
+        "has a share of its own on purpose, pass presharded=True."
     ),
     "seed": "Pass the same seed= or generator= on every rank; the loader adds the rank itself.",
     "order": "Pass the same seed, shuffle, weights and sampler settings on every rank.",
@@ -36,6 +37,8 @@ _INDICES_COMPARED = 64  # so many are not the same by chance
 def opening_of(epochs: Epochs, steps: Callable[[], Iterator[Step]]) -> int | None:
     """A hash of a foreign sampler's first indices: this rank's, or all ranks' under `sharded`."""
     schedule = epochs.schedule
+    if epochs.settings.is_iterable:
+        return None
     if not (epochs.settings.training and schedule.communicates and schedule.may_not_be_a_shard):
         return None
     seen: list[Any] = []
@@ -75,7 +78,7 @@ def check_agreement(
         raise RuntimeError(
             f"The sampler, a {type(epochs.settings.source).__name__}, gives every rank the same "
             "indices, so all would train on the same batches. Pass hvd_data.sharded(sampler) to "
-            "share them out, or shard=False if each rank has data of its own."
+            "share them out, or presharded=True if each rank has data of its own."
         )
 
 

@@ -13,6 +13,7 @@ from hvd_data.loader.loops import CallSite, Loop
 
 _FREE_PEEKS = 3
 _MARKS_KEPT = 4096  # more than any wrapper reads ahead
+_BOOKMARKS_KEPT = 64  # each may hold every rank's state of its dataset
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Mark:
     epoch: int
     position: int = 0
     ended: bool = False  # the epoch's last batch was given, whatever a new batch size would leave
+    bookmark: Any = field(default=None, compare=False)  # within an `IterableDataset`
 
 
 @dataclass(eq=False)
@@ -165,8 +167,10 @@ class Cursor:
         position.overtaken, position.is_cut_short = 0, False
         self._count(position)
 
-    def move(self, position: Position, end: int, is_last: bool) -> None:
-        position.marks.append(Mark(position.start.epoch, end, is_last))
+    def move(self, position: Position, end: int, is_last: bool, bookmark: Any = None) -> None:
+        position.marks.append(Mark(position.start.epoch, end, is_last, bookmark))
+        if bookmark is not None and len(position.marks) > _BOOKMARKS_KEPT:
+            position.marks.popleft()
         if position.is_stream:
             self._count(position)
             self.next = self.after(position)

@@ -6,18 +6,18 @@ from typing import Any
 
 from hvd_data.advice import advise
 from hvd_data.arguments import whole_number
-from hvd_data.datasets.composed.identity import fingerprint
 from hvd_data.loader import seeds
 from hvd_data.loader.cursor import Cursor, Mark, Position
-from hvd_data.loader.listings import listing_digests
 from hvd_data.loader.loops import CallSite
 from hvd_data.loader.mixing import check_mixing
+from hvd_data.loader.presharded import EvenedPlan, PreshardedSchedule
 from hvd_data.loader.record import Record
 from hvd_data.loader.relay import SamplerLink
-from hvd_data.loader.schedules import schedule_for
+from hvd_data.loader.schedules import Schedule, schedule_for
 from hvd_data.loader.settings import Settings
 from hvd_data.loader.state import Identity, decode, encode
 from hvd_data.loader.stats import StarvationAlarm
+from hvd_data.loader.streams.schedule import StreamSchedule
 from hvd_data.order.blocks import BlockOrder
 from hvd_data.order.plan import Plan, Step, known_step_count
 from hvd_data.order.strided import StridedPlan
@@ -32,20 +32,19 @@ _MOST_SHOWN = 10
 class Epochs:
     def __init__(self, settings: Settings, drawn_seed: int | None) -> None:
         """`drawn_seed` is from a `generator=`."""
-        self.settings, self.schedule = settings, schedule_for(settings)
+        self.settings, self.schedule = settings, _schedule_for(settings)
         self.cursor = Cursor(
             settings.training, settings.training and not settings.may_be_evaluation
         )
         self.starvation = StarvationAlarm()
         self.settled_seed = drawn_seed if settings.seed is None else settings.seed
         self._has_no_seed = self.settled_seed is None
-        self._listings = listing_digests(settings.dataset)  # now, since a script may relabel
         self._has_unchecked_stream = self._has_begun = self._is_mixing_checked = False
         self._advised_of: set[str] = set()
         # A framework may answer these otherwise.
         self.on_sampler_epoch: Callable[[Epochs, int], None] = Epochs.set_epoch_through_sampler
-        self.reads_ahead: Callable[[CallSite], bool] = lambda site: False
-        self.link = SamplerLink(settings.source, self)
+        self.batches_held: Callable[[CallSite], int | None] = lambda site: 0  # None is unknown
+        self.link = SamplerLink(settings.dataset if settings.is_iterable else settings.source, self)
 
     # What an epoch holds
 
@@ -75,7 +74,7 @@ class Epochs:
 
     def steps(self, plan: Plan, start: Mark) -> Iterator[Step]:
         if not self._is_mixing_checked and self.settings.shuffle != "blocks":
-            check_mixing(self.settings.dataset, plan)
+            check_mixing(self.settings.dataset, _own(plan))
             self._is_mixing_checked = True
         if start.ended:
             return iter(())
@@ -85,15 +84,15 @@ class Epochs:
     def lookahead(self, plan: Plan) -> Lookahead:
         """Far enough to see all the uses of a block."""
         samples = 0 if self.schedule.is_foreign else _LEAST_AHEAD
+        plan = _own(plan)
         if isinstance(plan, StridedPlan) and isinstance(plan.order, BlockOrder):
             samples = max(plan.order.layout.span // plan.size, _LEAST_AHEAD)
         return Lookahead(samples, self.schedule.world.size)
 
     def identity(self, seed: int | None = None) -> Identity:
         """Of what a pass that starts now would read."""
-        dataset, seed = self.settings.dataset, self.seed if seed is None else seed
-        order = self.schedule.order_name(seed)
-        return Identity(seed, order, len(dataset), fingerprint(dataset), *self._listings)
+        seed = self.seed if seed is None else seed
+        return Identity(seed, self.schedule.order_name(seed), *self.schedule.contents())
 
     def unasked_shuffle(self, position: Position) -> tuple[int, ...] | None:
         """What its order depends on, if a seed that the script did not give shuffles it."""
@@ -164,14 +163,8 @@ class Epochs:
         if step is not None:
             position = position or (self.cursor.last if self.cursor.loaded is None else None)
             mark = self._mark_after(whole_number("step", step, 0), position)
-        elif position is not None and position.record is not None and self._is_ahead(position):
-            raise RuntimeError(
-                "Another thread or a prefetching wrapper takes this loader's batches, so it cannot "
-                "tell which of them the loop has trained on. Pass state_dict(step=n), with the "
-                "number of this epoch's steps that are done."
-            )
         else:
-            mark = self.cursor.next if position is None else position.mark
+            mark = self.cursor.next if position is None else self._mark_in_the_loop(position)
         # A Subset's indices are hashed once a pass, since a loop may save in every step.
         is_open = position is not None and self.cursor.is_open(position)
         return encode(mark, position.record.identity if position and is_open else self.identity())
@@ -213,8 +206,17 @@ class Epochs:
             f"{marks[-1].epoch}. Count from the epoch's start, also after resuming."
         )
 
-    def _is_ahead(self, position: Position) -> bool:
-        return position.site.thread != threading.get_ident() or self.reads_ahead(position.site)
+    def _mark_in_the_loop(self, position: Position) -> Mark:
+        held = self.batches_held(position.site)
+        if position.record is None:
+            return position.mark
+        if held is None or position.site.thread != threading.get_ident():
+            raise RuntimeError(
+                "Another thread or a prefetching wrapper takes this loader's batches, so it cannot "
+                "tell which of them the loop has trained on. Pass state_dict(step=n), with the "
+                "number of this epoch's steps that are done."
+            )
+        return position.marks[-min(1 + held, len(position.marks))]
 
     def _data(self, identity: Identity | None = None) -> Hashable:
         """Equal for loaders that would give the same batches if they had the same seed."""
@@ -222,3 +224,13 @@ class Epochs:
         kind, is_shared = type(self.settings.dataset).__qualname__, self.schedule.world.size > 1
         order = self.schedule.order_name(0)
         return kind, identity.length, identity.fingerprint, identity.names, order, is_shared
+
+
+def _schedule_for(settings: Settings) -> Schedule:
+    if settings.is_iterable:
+        return StreamSchedule(settings)
+    return PreshardedSchedule(settings) if settings.presharded else schedule_for(settings)
+
+
+def _own(plan: Plan) -> Plan:
+    return plan.own if isinstance(plan, EvenedPlan) else plan

@@ -22,6 +22,10 @@ class Rows:
     indices: Indices  # (n,)
     genuine: NDArray[np.bool_]  # (n,) neither padding nor a substitute
 
+    def after_those_of(self, earlier_ranks: int) -> "Rows":
+        """Where each rank has a dataset of its own, with indices from 0."""
+        return Rows(self.positions, self.indices + (earlier_ranks << 48), self.genuine)
+
 
 def gather(world: World, rows: Rows | None, values: Any, one_rank_per_index: bool) -> Any:
     """Every check comes after the exchange, so that all ranks raise and none is left waiting."""

@@ -172,9 +172,8 @@ class Pass:
             self._epochs.count_errors(self._record, batch, self._options.max_errors)
             if len(position.marks) <= 2 and (shuffle := self._epochs.unasked_shuffle(position)):
                 self._member.check_independent(batch.step, shuffle, self._record.identity.length)
-            next(self._steps)
             given = self._record.add(batch)
-            self._epochs.cursor.move(position, batch.step.end, batch.step.last)
+            self._move(position, batch)
             if given:
                 if self.index_log is not None:
                     self.index_log.append(list(map(batch.step.key, given)))
@@ -184,6 +183,10 @@ class Pass:
                 "The pass ended early, since a collate_fn or worker_init_fn raised StopIteration."
             )
         return None, 0
+
+    def _move(self, position: Position, batch: Batch) -> None:
+        next(self._steps)
+        self._epochs.cursor.move(position, batch.step.end, batch.step.last)
 
     def _explain(self) -> str:
         return self._chain.explain(self._options)

@@ -20,10 +20,13 @@ from hvd_data.loader.schedules import ForeignSchedule
 from hvd_data.loader.seeds import seed_from
 from hvd_data.loader.settings import ONE, Settings
 from hvd_data.loader.stats import Stopwatch
+from hvd_data.loader.streams.iterator import StreamPass
+from hvd_data.loader.streams.schedule import StreamSchedule
 from hvd_data.old_names import old_names
 from hvd_data.pipeline.blame import SampleError
 from hvd_data.pipeline.chain import Chain
 from hvd_data.pipeline.options import Options
+from hvd_data.pipeline.streams.chain import StreamChain
 from hvd_data.runtime.world import World, job_world
 
 Sample = TypeVar("Sample")
@@ -38,20 +41,21 @@ class PlainLoader(DataLoader[Sample]):
     rank the whole dataset, in order. The arguments that are not listed mean what they do in torch.
 
     Args:
-        dataset: Any map-style dataset.
+        dataset: A map-style dataset, or a stream (an `IterableDataset`).
         batch_size: Samples a step on each rank. None gives single samples, without a batch axis.
         shuffle: On in training and off otherwise, unless given. It may name an order: "blocks" or
             "full".
         sampler: Yields this rank's indices, as `batch_sampler` yields its batches. To share out
             one that knows no rank, pass `hvd_data.sharded(sampler)`.
         num_workers: Processes, or threads on the fast path. The default is this rank's share of
-            the cores.
+            the cores, and 0 for a stream.
         timeout: Seconds without a finished sample that are an error. None is 600, and 0 waits for
             ever.
         generator: Gives the seed.
         global_batch_size: Samples a step on all ranks together, in place of `batch_size`.
         mode: "train", which None means too, or "val", "test", "demo" or "eval".
         shard: Whether each rank gets only its share. On in training and off otherwise.
+        presharded: Whether each rank's dataset is its own share already.
         pad: Whether evaluation shards are padded to equal steps.
         weights: One for each sample, or "balanced". An epoch then draws with replacement.
         seed: The same on every rank. None is 0, or the next unused seed where 0 would repeat an
@@ -83,6 +87,7 @@ class PlainLoader(DataLoader[Sample]):
         global_batch_size: int | None = None,
         mode: str | None = None,
         shard: bool | None = None,
+        presharded: bool = False,
         pad: bool = False,
         weights: Any = None,
         seed: int | None = None,
@@ -104,6 +109,7 @@ class PlainLoader(DataLoader[Sample]):
             shuffle=shuffle,
             drop_last=bool(drop_last),
             shard=shard,
+            presharded=bool(presharded),
             pad=bool(pad),
             weights=weights,
             sampler=sampler,
@@ -115,7 +121,13 @@ class PlainLoader(DataLoader[Sample]):
         check_parts(dataset)
         self._epochs = epochs = Epochs(settings, seed_from(generator, seed))
         epochs.checked_plan()
-        self._chain = Chain(dataset, epochs.schedule.substitutes if settings.fills_slots else None)
+        schedule = epochs.schedule
+        self._chain: Any
+        if isinstance(schedule, StreamSchedule):
+            # Only the script knows whether a stream divides itself among workers.
+            self._chain, num_workers = StreamChain(schedule.stream), num_workers or 0
+        else:
+            self._chain = Chain(dataset, schedule.substitutes if settings.fills_slots else None)
         self._is_streaming = False
 
         options = {
@@ -128,8 +140,8 @@ class PlainLoader(DataLoader[Sample]):
         arguments = worker_arguments(num_workers, options)
         view = view_class(settings, batch_sampler is not None)(self, epochs)
         if batch_sampler is None:
-            size = epochs.schedule.rank_batch_size if settings.is_batched else None
-            shown = view if sampler is None else sampler
+            size = schedule.rank_batch_size if settings.is_batched else None
+            shown = view if sampler is None and not settings.is_iterable else sampler
             super().__init__(dataset, size, sampler=shown, drop_last=drop_last, **arguments)
         else:
             super().__init__(dataset, batch_sampler=batch_sampler, **arguments)
@@ -181,7 +193,8 @@ class PlainLoader(DataLoader[Sample]):
 
     def __iter__(self) -> Pass:  # type: ignore[override]
         is_stream, self._is_streaming = self._is_streaming, False
-        return Pass(self._epochs, self._chain, self._options, is_stream)
+        kind = StreamPass if self._given.is_iterable else Pass
+        return kind(self._epochs, self._chain, self._options, is_stream)
 
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
         """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
@@ -303,4 +316,6 @@ def gather_results(epochs: Epochs, values: Any) -> Any:
     check_agreement("gathering", epochs, record)
     unmarked = isinstance(epochs.schedule, ForeignSchedule) and settings.pads_unmarked
     rows = None if record is None else record.rows()
+    if rows is not None and settings.presharded and not settings.is_iterable:
+        rows = rows.after_those_of(epochs.schedule.world.rank)
     return gather(epochs.schedule.world, rows, values, one_rank_per_index=unmarked)

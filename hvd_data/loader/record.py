@@ -26,6 +26,7 @@ class Record:
         self.substitutes = substitutes  # whether a bad sample's slot is filled
         self.errors: dict[str, SampleError] = {}
         self.stopwatch = Stopwatch()
+        self.last_step: Step | None = None
         self._step_count = 0
         self._bad_slots: dict[int, list[int]] = {}  # by step
         self._skipped: set[int] = set()
@@ -67,4 +68,4 @@ class Record:
     def _note(self, step: Step) -> None:
         if self._step_count < self._room:
             self._steps.append(step)
-        self._step_count += 1
+        self._step_count, self.last_step = self._step_count + 1, step

@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DistributedSampler
 
+from hvd_data.datasets.composed.identity import fingerprint
 from hvd_data.datasets.composed.stored import block_order, prefers_blocks
+from hvd_data.loader.listings import listing_digests
 from hvd_data.loader.settings import Settings
+from hvd_data.loader.state import Contents
 from hvd_data.loader.weights import sample_weights
 from hvd_data.old_names import old_names
 from hvd_data.order.orders import Order, Sequential, Shuffled, Weighted
@@ -23,6 +26,7 @@ from hvd_data.samplers import (
     ClassStratifiedSampler,
     DistributedEvalSampler,
     GroupedBatchSampler,
+    LengthBatchSampler,
     MixtureSampler,
     ShardedSampler,
 )
@@ -46,6 +50,14 @@ class Schedule(ABC):
         self.world = _world(settings)  # that the data is divided over; of size 1 without sharding
         self._batch_size = settings.global_batch_size or settings.batch_size or 1
         self.batch_is_global = settings.global_batch_size is not None
+        # Now, since a script may relabel its samples as it trains.
+        is_listed = not (settings.is_iterable or settings.presharded)
+        self._listings = listing_digests(settings.dataset) if is_listed else ("", "")
+
+    def contents(self) -> Contents:
+        """Which data it is."""
+        dataset = self._settings.dataset
+        return len(dataset), fingerprint(dataset), *self._listings
 
     @abstractmethod
     def order_name(self, seed: int) -> str:
@@ -138,7 +150,8 @@ class BatchSchedule(Schedule):
         if settings.sampler is not None:
             raise ValueError(f"{name} yields batches: pass it as batch_sampler=")
         if count != len(settings.dataset):
-            kind = "labels" if name == "ClassStratifiedSampler" else "entries in groups"
+            kinds = {"ClassStratifiedSampler": "labels", "LengthBatchSampler": "lengths"}
+            kind = kinds.get(name, "entries in groups")
             raise ValueError(
                 f"batch_sampler has {count} {kind}, but the dataset has {len(settings.dataset)} "
                 "samples. Build the sampler with one for each sample of the loader's dataset."
@@ -228,7 +241,7 @@ def schedule_for(settings: Settings) -> Schedule:
     source, kind = settings.source, type(settings.source)
     if source is None:
         return OwnSchedule(settings)
-    if kind in (ClassStratifiedSampler, GroupedBatchSampler):
+    if kind in (ClassStratifiedSampler, GroupedBatchSampler, LengthBatchSampler):
         return BatchSchedule(settings)
     if kind is SharedSampler:
         return SharedSchedule(settings)

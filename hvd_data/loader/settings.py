@@ -36,6 +36,7 @@ class Settings:
     shuffle: bool | str | None
     drop_last: bool
     shard: bool | None
+    presharded: bool
     pad: bool
     weights: Any
     sampler: Any
@@ -46,6 +47,10 @@ class Settings:
     @property
     def training(self) -> bool:
         return self.mode in (None, "train")
+
+    @property
+    def is_iterable(self) -> bool:
+        return isinstance(self.dataset, IterableDataset)
 
     @property
     def shuffles(self) -> bool:
@@ -77,8 +82,8 @@ class Settings:
 
     @property
     def sharded(self) -> bool:
-        if self.shard is not None:
-            return self.shard
+        if self.presharded or self.shard is not None:
+            return self.presharded or bool(self.shard)
         gives_all = isinstance(self.index_source, SequentialSampler | RandomSampler | None)
         return self.training or not gives_all
 
@@ -100,7 +105,7 @@ class Settings:
 
     def check_in(self, world: World) -> None:
         """Before each pass, since the job's process group may start after the loader is built."""
-        if self.may_be_evaluation and self.shard is None and world.size > 1:
+        if self.may_be_evaluation and self.shard is None and world.size > 1 and not self.presharded:
             raise ValueError(
                 f"shuffle=False on {world.size} ranks: is this loader for evaluation? Pass "
                 'mode="val" to give every rank the whole set (with shard=True, an exact share of '
@@ -108,7 +113,13 @@ class Settings:
             )
 
     def _check(self) -> None:
-        _check_dataset(self.dataset)
+        if self.is_iterable:
+            self._check_stream()
+        else:
+            _check_dataset(self.dataset)
+        if self.presharded and self.shard is False:
+            raise ValueError("presharded=True and shard=False exclude each other: pass one of them")
+        self._exclude("presharded", "global_batch_size")
         if self.mode is not None and self.mode not in MODES:
             raise ValueError(f"mode={self.mode!r} is unknown: use one of {', '.join(MODES)}")
         if isinstance(self.shuffle, str) and self.shuffle not in ("blocks", "full"):
@@ -136,6 +147,15 @@ class Settings:
         if self.batch_size != 1:  # which torch lets pass
             self._exclude("batch_sampler", "batch_size")
 
+    def _check_stream(self) -> None:
+        for name in ("shuffle", "sampler", "batch_sampler", "weights", "global_batch_size"):
+            if (value := getattr(self, name)) is not None and value is not False:
+                raise ValueError(
+                    f"{type(self.dataset).__name__} is a stream (an IterableDataset), which has "
+                    f"its own order and no indices, so it excludes {name}=. Shuffle or mix inside "
+                    "it, and pass batch_size=."
+                )
+
     def _exclude(self, name: str, *others: str) -> None:
         shown = {}
         for argument in (name, *others):
@@ -150,12 +170,10 @@ class Settings:
 
 def _check_dataset(dataset: Any) -> None:
     name = type(dataset).__name__
-    if isinstance(dataset, IterableDataset):
-        raise TypeError(
-            f"{name} is an IterableDataset, whose samples cannot be reached by index, so it can "
-            "be neither sharded exactly nor resumed. Use a dataset with __getitem__ and __len__."
-        )
     if isinstance(dataset, str) or hasattr(dataset, "__fspath__"):
         raise TypeError(f"dataset={dataset!r} is a path: pass hvd_data.ImageFolder(path)")
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
-        raise TypeError(f"{name} is not a map-style dataset: give it __getitem__ and __len__")
+        raise TypeError(
+            f"{name} is not a map-style dataset: give it __getitem__ and __len__. For a stream, "
+            "subclass torch's IterableDataset, with an __iter__ that yields the samples."
+        )

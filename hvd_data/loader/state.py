@@ -9,6 +9,7 @@ from hvd_data.datasets.composed.identity import fingerprint
 from hvd_data.loader.cursor import Mark
 
 _FORMAT = "hvd_data.Loader"
+_STREAM_FORMAT = "hvd_data.Loader.stream"  # the same fields, and a bookmark
 _VERSION = 1
 _FIELDS: dict[str, tuple[type, ...]] = {
     "epoch": (int,),
@@ -28,6 +29,8 @@ _OTHERS = {
 _DAMAGED = "Pass what Loader.state_dict() returned, unchanged, or use an earlier checkpoint."
 _SAME_SPLIT = " (a Subset needs the same indices: give random_split a seeded generator=)"
 _START_ANEW = "or leave the state out and call set_epoch() to start an epoch afresh."
+
+Contents = tuple[int, str | None, str, str]  # the last four fields of an `Identity`
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ def encode(mark: Mark, identity: Identity) -> dict[str, Any]:
     fields = dict(vars(identity))
     if any(listed := [fields.pop("names"), fields.pop("labels")]):
         fields["fingerprint"] = "-".join([identity.fingerprint or "", *listed])
-    return {"format": _FORMAT, "version": _VERSION, **vars(mark), **fields}
+    state = {"format": _FORMAT, "version": _VERSION, **vars(mark), **fields}
+    if state.pop("bookmark") is None:
+        return state
+    return {**state, "format": _STREAM_FORMAT, "bookmark": mark.bookmark}
 
 
 def decode(state: Any) -> State:
@@ -85,7 +91,8 @@ def decode(state: Any) -> State:
     identity = Identity(
         state["seed"], state["order"], state["length"], files or None, names, labels
     )
-    return State(Mark(state["epoch"], state["position"], state["ended"]), identity)
+    mark = Mark(state["epoch"], state["position"], state["ended"], state.get("bookmark"))
+    return State(mark, identity)
 
 
 def _is_older(saved: str | None, dataset: Any) -> bool:
@@ -95,7 +102,7 @@ def _is_older(saved: str | None, dataset: Any) -> bool:
 
 
 def _check_form(state: Any) -> None:
-    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+    if not isinstance(state, Mapping) or state.get("format") not in (_FORMAT, _STREAM_FORMAT):
         raise ValueError(f"{state!r:.200} is not a loader's state, or is damaged. {_DAMAGED}")
     version = state.get("version")
     if type(version) is int and version > _VERSION:
@@ -105,7 +112,8 @@ def _check_form(state: Any) -> None:
         )
     if type(version) is not int or version < 1:
         raise ValueError(f"The state is damaged: version={version!r:.80}. {_DAMAGED}")
-    for name, kinds in _FIELDS.items():
+    is_stream = state["format"] == _STREAM_FORMAT
+    for name, kinds in [*_FIELDS.items(), *[("bookmark", (dict,))] * is_stream]:
         if name not in state:
             raise ValueError(f"The state is damaged: it has no {name!r}. {_DAMAGED}")
         value = state[name]

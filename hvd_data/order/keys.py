@@ -31,6 +31,9 @@ class Purpose(IntEnum):
     GROUPS = 13
     PIPELINE = 14
     OWN_GENERATOR = 15
+    LENGTHS = 16
+    PRESHARDED = 17
+    STREAM = 18
     SPLIT = 20
 
 

@@ -18,13 +18,13 @@ class Board:
         self._rows = torch.zeros(max(workers, 1), 2, dtype=torch.int64, device="cpu")
         if workers:
             self._rows.share_memory_()  # type: ignore[no-untyped-call]
-        self._is_shared = bool(workers)
+        self.is_shared = bool(workers)
         self._own: Any = None  # this process's row
 
     def noting(self, index: Any) -> "Board":
         """`with board.noting(index):` goes around a read."""
         if self._own is None:
-            worker = get_worker_info() if self._is_shared else None
+            worker = get_worker_info() if self.is_shared else None
             self._own = self._rows.numpy()[worker.id if worker else 0].data
         self._own[0] = index if type(index) is int and abs(index) < 2**63 else _UNNAMED
         return self

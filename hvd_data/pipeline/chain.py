@@ -69,14 +69,9 @@ class Chain:
             # Nothing is fetched for a pass that may never come.
             partial(executor.run, upcoming=iter(()) if fetching.is_needed else upcoming),
             partial(fetching.verified, lookahead),
-            partial(pinned_batches, options.pin_memory),
-            partial(copied, options.device, self._widenings),
-            partial(finished, options),
+            *finishing_stages(options, self._widenings),
         ]
-        with contextlib.ExitStack() as stack:
-            for stage in stages:
-                batches = stack.enter_context(contextlib.closing(_in_turn(stage, batches)))
-            yield from batches
+        yield from through(stages, batches)
 
     def check(self, options: Options) -> None:
         """Raise now what the first pass would."""
@@ -142,6 +137,22 @@ class Chain:
             f"The dataset holds a {held}, which a forked worker could not share, so the loop's "
             "own thread reads it. For speed, open it in each worker and pass num_workers=."
         )
+
+
+def finishing_stages(options: Options, widenings: list[Widening | None]) -> list[Stage]:
+    return [
+        partial(pinned_batches, options.pin_memory),
+        partial(copied, options.device, widenings),
+        partial(finished, options),
+    ]
+
+
+def through(stages: list[Stage], batches: Iterator[Batch]) -> Batches:
+    """Closing it closes every stage."""
+    with contextlib.ExitStack() as stack:
+        for stage in stages:
+            batches = stack.enter_context(contextlib.closing(_in_turn(stage, batches)))
+        yield from batches
 
 
 def _hindrance_in(options: Options) -> Hindrance | None:

@@ -65,11 +65,14 @@ class Reader:
             else:
                 samples = self._read_each(batch, self._sample)
             if not batch.is_empty:
-                seed_generators(batch.collate_key)
-                self.generators.of_collate_fn.seed(batch.collate_key)
-                batch.value = self.collate_fn(samples if self.is_batched else samples[0])
+                batch.value = self.collated(samples, batch.collate_key)
         batch.fetched = None
         return batch
+
+    def collated(self, samples: Any, key: int) -> Any:
+        seed_generators(key)
+        self.generators.of_collate_fn.seed(key)
+        return self.collate_fn(samples if self.is_batched else samples[0])
 
     def read_slot(
         self, batch: Batch, slot: int, seeds: Seeds, read: Callable[[Any], Any]

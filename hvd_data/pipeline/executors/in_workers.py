@@ -12,7 +12,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch.multiprocessing
-from torch.utils.data import default_collate
+from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
 from hvd_data.native.memory import BatchMemory
 from hvd_data.pipeline.batch import Batch
@@ -38,7 +38,10 @@ class BatchDataset:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[Any]:
-        return type(self._hvd_data_reader.dataset)
+        """Only in a worker, or the inner `DataLoader` would iterate a stream itself."""
+        is_stream = isinstance(dataset := self._hvd_data_reader.dataset, IterableDataset)
+        is_own_worker = (worker := get_worker_info()) is not None and worker.dataset is self
+        return BatchDataset if is_stream and not is_own_worker else type(dataset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchDataset, (self._hvd_data_reader,)

@@ -1,0 +1,101 @@
+"""Batches by a budget of tokens, or of any other length."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from hvd_data.arguments import whole_number
+from hvd_data.order.keys import Indices
+from hvd_data.order.lengths import LengthBatches, LengthPlan
+from hvd_data.samplers.base import RankSampler
+
+_LARGEST_BUDGET = 2**48
+
+
+class LengthBatchSampler(RankSampler):
+    """A batch sampler whose batches hold samples of like length.
+
+    An epoch's batches depend on the seed and the epoch alone. Ranks get batches of like cost in a
+    step, and equally many steps.
+
+    Args:
+        lengths: Each sample's length, as a whole number.
+        budget: The most that a batch's samples times its longest length may be, on each rank.
+        max_batch_size: The most samples in a batch.
+        num_replicas: The world size. The default is the job's.
+        rank: The default is this process's.
+        seed: The same on every rank.
+    """
+
+    def __init__(
+        self,
+        lengths: Any,
+        budget: int,
+        *,
+        max_batch_size: int | None = None,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(rank, num_replicas, seed)
+        self.budget = min(whole_number("budget", budget, 1), _LARGEST_BUDGET)
+        self.max_batch_size = max_batch_size
+        if max_batch_size is not None:
+            self.max_batch_size = whole_number("max_batch_size", max_batch_size, 1)
+        self.lengths = _checked(lengths, self.budget)
+        self._prepare()
+
+    @property
+    def order_name(self) -> str:
+        """Saved states hold it."""
+        return f"by length(seed={self.seed}, lengths={self._digest}, {self.batching})"
+
+    @property
+    def batching(self) -> str:
+        return f"budget={self.budget}, max_batch_size={self.max_batch_size}"
+
+    def plan(self) -> LengthPlan:
+        return LengthPlan(self._batches, self.seed, self.rank, self.num_replicas)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (step.indices.tolist() for step in self.plan().steps(self.epoch, 0))
+
+    def __len__(self) -> int:
+        return self.plan().step_count(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_batches", "_digest", "members")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        most = min(self.max_batch_size or self.budget, self.budget)
+        self._batches = LengthBatches(self.lengths, self.budget, most)
+        self._digest = hashlib.sha256(self.lengths.astype("<i8").tobytes()).hexdigest()[:16]
+        self.members = self._batches.members  # a substitute from the same bucket fits the budget
+
+
+def _checked(lengths: Any, budget: int) -> Indices:
+    cure = "give one whole number for each sample, such as its number of tokens"
+    if isinstance(lengths, torch.utils.data.Dataset):
+        raise TypeError(f"lengths is a {type(lengths).__name__}, which is a dataset: {cure}")
+    try:
+        values = np.asarray(lengths.cpu() if isinstance(lengths, torch.Tensor) else lengths)
+    except ValueError:  # rows of different lengths
+        values = np.empty(0)
+    if values.ndim != 1 or not values.size or values.dtype.kind not in "iuf":
+        raise ValueError(f"lengths={lengths!r:.80} cannot be used: {cure}")
+    if (bad := np.flatnonzero((values < 0) | (values != np.floor(values)))).size:
+        raise ValueError(f"lengths[{bad[0]}] is {values[bad[0]]}: {cure}")
+    if values[longest := values.argmax()] > budget:
+        raise ValueError(
+            f"lengths[{longest}] is {values[longest]}, which no batch with budget={budget} can "
+            "hold. Raise the budget, or cut or leave out the long samples."
+        )
+    return values.astype(np.int64)
