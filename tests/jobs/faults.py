@@ -34,8 +34,9 @@ def descriptors():
 
 def shm():
     large = [torch.zeros(1 << 19)] * 8
-    report(hvd_data.Loader(large, 2, num_workers=1, max_errors=9, collate_fn=torch.stack))
     report(hvd_data.Loader(large, 2, num_workers=1, collate_fn=list))
+    torch.multiprocessing.set_sharing_strategy("file_system")
+    report(hvd_data.Loader(large, 2, num_workers=1, max_errors=9, collate_fn=torch.stack))
 
 
 def wait():

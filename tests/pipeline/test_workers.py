@@ -17,6 +17,7 @@ import time
 import numpy as np
 import psutil
 import pytest
+import torch
 from PIL import Image
 from torch.utils.data import Subset
 from torchvision.transforms import Compose, ToTensor
@@ -132,18 +133,19 @@ def refuse_to_hand_over(worker_id):
 
 
 def test_a_broken_handover_is_named():
-    loader = alone(Draws(4), 2, num_workers=1, worker_init_fn=refuse_to_hand_over)
+    loader = alone([torch.zeros(1 << 15)] * 4, 2, num_workers=1, worker_init_fn=refuse_to_hand_over)
     with pytest.raises(RuntimeError, match=r"handed over a batch.*ulimit -n"):
         list(loader)
 
 
-def test_a_full_dev_shm_is_named():
+def test_batches_need_no_dev_shm_and_a_full_one_is_named():
     shrink = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs /dev/shm && "$@"', "-"]
     if not shutil.which("unshare") or subprocess.run([*shrink, "true"]).returncode:
         pytest.skip("needs a mount namespace, to have a small /dev/shm of its own")
     with Job([*shrink, sys.executable, FAULTS, "shm"]) as job:
         outcomes = job.finish().stdout.splitlines()
-    assert ["--shm-size" in line for line in outcomes] == [True, True], outcomes
+    assert outcomes[0] == "finished"
+    assert "--shm-size" in outcomes[1]
 
 
 def test_workers_with_full_pipes_end_with_their_killed_parent():
