@@ -8,7 +8,7 @@ RELEASE := 91796d6
 RELEASE_STAMP := build/release/$(RELEASE).stamp
 SPEED_JSON := build/speed$(if $(ARGS),-rows).json
 
-.PHONY: bench bench-speed bench-census bench-polling bench-peers bench-release
+.PHONY: bench bench-speed bench-census bench-cheap bench-polling bench-peers bench-release
 
 # storage.mk adds bench-storage.
 bench: bench-speed ## Run bench-speed and bench-storage
@@ -19,6 +19,9 @@ bench-speed: setup bench-release ## Time every pipeline against a stock DataLoad
 
 bench-census: setup ## Measure the gain of each set-up in docs/set-ups.md
 	$(BIN)/python -m benchmarks.census $(or $(ARGS),--page docs/set-ups.md)
+
+bench-cheap: setup ## Compare the CPU that cheap samples cost with a DataLoader's
+	$(BIN)/python -m benchmarks.cheap $(ARGS)
 
 bench-polling: setup ## Measure what Horovod's idle polling takes from the loader
 	$(BIN)/python -m benchmarks.speed.polling $(or $(ARGS),--page docs/speed.md)

@@ -1,5 +1,6 @@
 """What each worker is reading, so that a time-out sees progress and can name the sample."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -28,6 +29,15 @@ class Board:
             self._own = self._rows.numpy()[worker.id if worker else 0].data
         self._own[0] = index if type(index) is int and abs(index) < 2**63 else _UNNAMED
         return self
+
+    def noting_each(self, keys: Iterable[Any]) -> Iterator[Any]:
+        """The same for a whole batch, at a fraction of the cost."""
+        with self.noting(None):
+            own = self._own
+            for key in keys:
+                own[0] = key if type(key) is int else _UNNAMED
+                yield key
+                own[1] += 2
 
     def __enter__(self) -> None:
         self._own[1] += 1

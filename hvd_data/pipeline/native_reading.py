@@ -21,7 +21,7 @@ from hvd_data.native.program import Program
 from hvd_data.pipeline.recognition import recognise_dataset
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 from hvd_data.vision.compiler.deferred.opening import opening_deferred
-from hvd_data.vision.compiler.held import HeldTransforms
+from hvd_data.vision.compiler.held import HeldTransforms, transforms_in
 from hvd_data.vision.compiler.pipelines import recognise
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.stages import Stages
@@ -59,6 +59,10 @@ class NativeReading:
         sample = self._reader(dataset).read(int(index))
         return dataset[index] if sample is None else sample
 
+    def has_work(self, dataset: Any) -> bool:
+        """Whether the core decodes or transforms anything for this dataset."""
+        return core.problem() is None and self._reader(dataset).has_work
+
     def _reader(self, dataset: Any) -> "_Reader":
         own = self._own
         if getattr(own, "pid", None) != os.getpid():
@@ -81,6 +85,7 @@ class _Reader:
         self._runner = ProgramRunner(memory=None if is_worker else BatchMemory())
         self._stages: dict[int, Stages] = {}  # by the id of their dataset
         self.held = HeldTransforms(dataset, self._runner, checks)
+        self.has_work = bool(self._ingredients or transforms_in(dataset))
 
     def read(self, index: int) -> tuple[Any, ...] | None:
         """None, before any draw, if the sample is the general path's."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data import StackDataset, Subset
+from torch.utils.data import StackDataset, Subset, default_collate
 
 from hvd_data.datasets.composed.walk import BAD_INDEX, innermost_datasets, shares
 from hvd_data.libraries import is_unpatched
@@ -18,6 +18,7 @@ from hvd_data.order.substitutes import Substitutes
 from hvd_data.pipeline.batch import Batch
 from hvd_data.pipeline.blame import SampleError, blamed
 from hvd_data.pipeline.board import Board
+from hvd_data.pipeline.drawless import Drawless, stacked_rows
 from hvd_data.pipeline.native_reading import NativeReading
 from hvd_data.seeding import generators_kept, seed_generators, set_seeds
 from hvd_data.seeding.own_generators import OwnGenerators
@@ -58,20 +59,25 @@ class Reader:
         return replace(self, _generators=None, **changes)
 
     def read(self, batch: Batch) -> Batch:
+        if self.is_batched and self.collate_fn is default_collate:
+            batch.value = stacked_rows(self.dataset, batch.step)
+            if batch.value is not None:
+                return batch
         around = self.native.reading(self.dataset) if self.native else contextlib.nullcontext()
         with holding(batch.fetched), around:
             if self.is_batched and _reads_whole_batches(self.dataset):
                 samples = self._read_at_once(batch)
             else:
-                samples = self._read_each(batch, self._sample)
+                samples = self._read_samples(batch)
             if not batch.is_empty:
                 batch.value = self.collated(samples, batch.collate_key)
         batch.fetched = None
         return batch
 
     def collated(self, samples: Any, key: int) -> Any:
-        seed_generators(key)
-        self.generators.of_collate_fn.seed(key)
+        if self.collate_fn is not default_collate:  # which draws nothing
+            seed_generators(key)
+            self.generators.of_collate_fn.seed(key)
         return self.collate_fn(samples if self.is_batched else samples[0])
 
     def read_slot(
@@ -113,6 +119,19 @@ class Reader:
                 stack.enter_context(own.kept())
             yield
 
+    def _read_samples(self, batch: Batch) -> list[Any]:
+        drawless, step = self.generators.drawless, batch.step
+        if (samples := drawless.read(step.keys or step.indices.tolist(), self.board)) is None:
+            samples = self._read_each(batch, self._sample)
+            drawless.note_seeded(batch.keys, self._is_plain_python)
+        batch.is_empty = not samples
+        return samples
+
+    def _is_plain_python(self) -> bool:
+        """Whether nothing but `dataset[index]` and the global generators make a sample."""
+        is_native = self.native is not None and self.native.has_work(self.dataset)
+        return not is_native and not self.generators.are_any
+
     def _read_each(self, batch: Batch, read: Callable[[Any], Any]) -> list[Any]:
         samples = []
         for slot, seeds in enumerate(generator_seeds(batch.keys).tolist()):
@@ -133,7 +152,7 @@ class Reader:
             with self.board.noting(keys[0]):
                 return self.dataset.__getitems__(keys)
 
-        keys = list(map(batch.step.key, range(len(batch.keys))))
+        keys = list(batch.step.keys or batch.step.indices.tolist())
         try:
             samples = read(keys)
             return read(keys) if self.generators.were_made_late() else samples
@@ -170,6 +189,7 @@ class _Generators:
     def __init__(self, dataset: Any, collate_fn: Any) -> None:
         self._dataset, self.pid, self._has_looked_twice = dataset, os.getpid(), False
         self.of_collate_fn = OwnGenerators(collate_fn)
+        self.drawless = Drawless(dataset)
         self._look()
 
     def all(self) -> list[OwnGenerators]:

@@ -51,6 +51,15 @@ def reachable(root: Any, apart_from: Any = None) -> Iterator[Any]:
         yield value
 
 
+def mentions(root: Any, names: set[str]) -> bool:
+    """Whether any of the user's code that it holds uses one of those names."""
+    functions = (one for one in reachable(root) if isinstance(one, types.FunctionType))
+    return any(
+        _is_users(one.__module__) and not names.isdisjoint(_names_in(one.__code__)[1])
+        for one in functions
+    )
+
+
 def checksum(*roots: Any) -> object:
     """Equal to a later one, unless something that the roots hold has changed. It reads it all."""
     sink = _Checksum()

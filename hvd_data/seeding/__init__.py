@@ -27,6 +27,18 @@ def generator_states() -> Any:
     return random.getstate(), np.random.get_state(legacy=False), torch.default_generator.get_state()
 
 
+def first_draws(seeds: Sequence[int]) -> tuple[float, ...]:
+    """What `next_draws` gives right after `set_seeds(seeds)`. It is quicker than comparing states."""
+    own = torch.Generator().manual_seed(seeds[2])
+    by_torch = torch.rand((), generator=own, dtype=torch.float64, device="cpu").item()
+    return random.Random(seeds[0]).random(), np.random.RandomState(seeds[1]).random(), by_torch
+
+
+def next_draws() -> tuple[float, ...]:
+    by_torch = torch.rand((), dtype=torch.float64, device="cpu").item()
+    return random.random(), np.random.random(), by_torch
+
+
 def set_generator_states(states: Any) -> None:
     random.setstate(states[0])
     np.random.set_state(states[1])

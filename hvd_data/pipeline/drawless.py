@@ -1,0 +1,75 @@
+"""Reading cheap samples without seeding each, for as long as none of them draws.
+
+Seeding three generators takes several times as long as reading a row of a tensor. A batch in which
+a sample turns out to draw is read again under its seeds, so the result is the same either way.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import TensorDataset
+
+from hvd_data.order.keys import Keys, generator_seeds
+from hvd_data.order.plan import Step
+from hvd_data.pipeline.board import Board
+from hvd_data.runtime.contents import mentions
+from hvd_data.seeding import first_draws, next_draws, set_seeds
+
+_CHEAP_SECONDS = 500e-6  # of CPU for a sample; above it, seeding is not worth saving
+# With these, a sample's value can depend on a seed without moving its generator.
+_LOOKS = {"initial_seed", "get_rng_state", "fork_rng", "getstate", "get_state", "get_bit_generator"}
+_SEEDS = (0x5EED1, 0x5EED2, 0x5EED3)
+_UNMOVED = first_draws(_SEEDS)
+
+
+class Drawless:
+    """One process's, for one pass. The first batch, which is seeded, decides whether to try."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._is_on = dataset, False
+        self._is_decided, self._began = False, time.thread_time()
+
+    def read(self, keys: Sequence[Any], board: Board) -> list[Any] | None:
+        """None if the batch must be read under its seeds."""
+        if not self._is_on:
+            self._began = time.thread_time()
+            return None
+        dataset = self._dataset
+        set_seeds(_SEEDS)
+        try:
+            samples = [dataset[key] for key in board.noting_each(keys)]
+        except Exception:  # the seeded reading names the sample
+            self._is_on = False
+            return None
+        self._is_on = next_draws() == _UNMOVED
+        return samples if self._is_on else None
+
+    def note_seeded(self, keys: Keys, may_try: Callable[[], bool]) -> None:
+        """Right after a batch whose samples were read under these keys."""
+        if self._is_decided or not len(keys):
+            return
+        self._is_decided = True
+        if time.thread_time() - self._began < _CHEAP_SECONDS * len(keys):
+            is_unmoved = next_draws() == first_draws(generator_seeds(keys[-1:])[0].tolist())
+            self._is_on = is_unmoved and may_try() and not mentions(self._dataset, _LOOKS)
+
+
+def stacked_rows(dataset: Any, step: Step) -> list[torch.Tensor] | None:
+    """What `default_collate` makes of a plain `TensorDataset`'s samples, in one call a tensor."""
+    if type(dataset) is not TensorDataset or step.keys is not None or not len(step.indices):
+        return None
+    if not all(map(_is_plain, dataset.tensors)):
+        return None
+    indices = torch.from_numpy(np.ascontiguousarray(step.indices))
+    try:
+        return [tensor.index_select(0, indices).contiguous() for tensor in dataset.tensors]
+    except (IndexError, RuntimeError):  # a negative index, or a bad one
+        return None
+
+
+def _is_plain(tensor: Any) -> bool:
+    is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided
+    return is_dense and tensor.is_cpu and not (tensor.is_nested or tensor.requires_grad)

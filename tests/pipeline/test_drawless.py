@@ -1,0 +1,57 @@
+"""Cheap samples are read without their seeds, and must come out as they would with them."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+from hvd_data.pipeline import drawless
+from tests.probes import alone
+
+DRAWS = {
+    "random": lambda: random.random(),
+    "gauss": lambda: np.random.randn(),
+    "torch": lambda: torch.rand(()).item(),
+    "initial_seed": lambda: float(torch.initial_seed()),
+}
+
+
+class Rarely:
+    def __init__(self, draw):
+        self.draw = draw
+
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        return self.draw() if index in (21, 22, 37) else 0.0
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_sample_that_draws_late_gets_its_own_seeds(name, monkeypatch):
+    def values(cheap_seconds):
+        monkeypatch.setattr(drawless, "_CHEAP_SECONDS", cheap_seconds)
+        return torch.cat(list(alone(Rarely(DRAWS[name]), 4, mode="val"))).tolist()
+
+    seeded = values(0)
+    assert len(set(seeded)) == 4
+    assert values(100) == seeded
+
+
+def test_a_bad_sample_is_still_named(monkeypatch):
+    monkeypatch.setattr(drawless, "_CHEAP_SECONDS", 100)
+    with pytest.raises(ZeroDivisionError) as caught:
+        list(alone(Rarely(lambda: 1 / 0), 4, mode="val"))
+    assert "21" in caught.exconly()
+
+
+@pytest.mark.parametrize("order", [[3, 0, 4, 1, 1], [-1, 2, 0]])
+def test_tensors_are_stacked_as_torch_stacks_them(order):
+    images = torch.rand(5, 3, 4, 4).to(memory_format=torch.channels_last)
+    dataset = TensorDataset(images, torch.rand(2, 5).T, torch.arange(5) > 2)
+    pairs = zip(alone(dataset, 2, sampler=order), DataLoader(dataset, 2, sampler=order), strict=True)
+    for ours, theirs in pairs:
+        assert type(ours) is type(theirs)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0, check_stride=True)
