@@ -61,7 +61,7 @@ def test_only_the_promised_names_are_exported():
     assert set(hvd_data.__all__) == {
         *("init", "World", "Loader", "Advice", "get_loader", "Data", "transforms", "recipes"),
         *("ShardedSampler", "DistributedEvalSampler", "ClassStratifiedSampler"),
-        *("MixtureSampler", "GroupedBatchSampler", "split", "sharded"),
+        *("MixtureSampler", "GroupedBatchSampler", "LengthBatchSampler", "split", "sharded"),
         *("ImageFolder", "ImageTable", "PairedFolder", "ImageList", "ImageShards"),
     }
     assert hvd_data.transforms.__all__ == ["MultiView", "compile"]

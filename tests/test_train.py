@@ -58,3 +58,19 @@ def test_killed_at_four_ranks_and_finished_at_two(tmp_path):
 def test_the_main_job_learns_cifar10(corpus):
     result = launch("horovod", 4, [TRAIN, "--data", corpus / "cifar10"], timeout=600)
     assert accuracy(result) >= 0.4
+
+
+@pytest.mark.launch
+def test_the_text_example_is_killed_at_two_ranks_and_finished_at_one(tmp_path):
+    checkpoint = tmp_path / "run.pt"
+    args = [ROOT / "examples/text.py", "--checkpoint", checkpoint, "--epochs"]
+    with Job([*launcher("horovod", 2), *args, "999"], {"TMPDIR": str(tmp_path)}) as job:
+        job.wait_for(checkpoint.exists)
+        job.kill()
+    state = torch.load(checkpoint, weights_only=True)["loader"]
+    epochs = state["epoch"] + 2
+    output = launch("python", 1, [*args, epochs]).stdout
+    seen, whole = map(int, re.search(r"on (\d+) tokens; the text has (\d+)", output).groups())
+    # An epoch that ended on two ranks may have repeated one batch.
+    assert 0 <= seen - epochs * whole <= 1024 * (state["epoch"] + state["ended"])
+    assert float(re.findall(r"loss ([\d.]+)", output)[-1]) < 2

@@ -88,7 +88,11 @@ class Trainer(transformers.Trainer):
         )
         if not is_training:
             loader = build(batch_size, mode="val", shard=True)
-            return loader if _has_equal_steps(loader) else build(batch_size, mode="val", shard=True, pad=True)
+            return (
+                loader
+                if _has_equal_steps(loader)
+                else build(batch_size, mode="val", shard=True, pad=True)
+            )
         sampler = None if isinstance(dataset, IterableDataset) else sampler_fn(dataset)
         build = partial(build, mode="train")
         if type(sampler).__name__ == "BatchRebalanceSampler":  # which knows its rank
@@ -97,13 +101,19 @@ class Trainer(transformers.Trainer):
         if sampler is None or type(sampler) is SequentialSampler:
             return build(shuffle=False)
         is_plain = type(sampler) is RandomSampler and not sampler.replacement
-        return build() if is_plain and len(sampler) == len(dataset) else build(sampler=sharded(sampler))
+        return (
+            build()
+            if is_plain and len(sampler) == len(dataset)
+            else build(sampler=sharded(sampler))
+        )
 
     def _init_training_state(
         self, max_steps: int, updates_per_epoch: int, epochs: int, checkpoint: Any, trial: Any
     ) -> tuple[int, int]:
         """The epoch and step to go on from."""
-        place = super()._init_training_state(max_steps, updates_per_epoch, epochs, checkpoint, trial)
+        place = super()._init_training_state(
+            max_steps, updates_per_epoch, epochs, checkpoint, trial
+        )
         loader = self._train_loader
         if not isinstance(loader, Loader) or checkpoint is None or self.args.ignore_data_skip:
             return place

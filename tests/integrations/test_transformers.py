@@ -22,7 +22,7 @@ class ByLength(Trainer):
 @pytest.mark.parametrize(
     ("dataset", "changes"),
     [
-        (rows(10), {"gradient_accumulation_steps": 2}),
+        ([{**row, "unused": "text"} for row in rows(10)], {"gradient_accumulation_steps": 2}),
         (rows(10), {"kind": ByLength}),
         (Rows(), {"max_steps": 6, "per_device_train_batch_size": 5}),
     ],

@@ -24,7 +24,7 @@ class Model(torch.nn.Linear):
 
 
 def rows(count):
-    return [{"x": torch.tensor([float(n)]), "labels": n, "unused": "text"} for n in range(count)]
+    return [{"x": torch.tensor([float(n)]), "labels": n} for n in range(count)]
 
 
 class Rows(torch.utils.data.IterableDataset):

@@ -51,7 +51,9 @@ def test_a_bad_sample_is_still_named(monkeypatch):
 def test_tensors_are_stacked_as_torch_stacks_them(order):
     images = torch.rand(5, 3, 4, 4).to(memory_format=torch.channels_last)
     dataset = TensorDataset(images, torch.rand(2, 5).T, torch.arange(5) > 2)
-    pairs = zip(alone(dataset, 2, sampler=order), DataLoader(dataset, 2, sampler=order), strict=True)
+    pairs = zip(
+        alone(dataset, 2, sampler=order), DataLoader(dataset, 2, sampler=order), strict=True
+    )
     for ours, theirs in pairs:
         assert type(ours) is type(theirs)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0, check_stride=True)
