@@ -121,7 +121,8 @@ class Trainer(transformers.Trainer):
             if place[1]:
                 raise ValueError(
                     f"{checkpoint} is from the middle of an epoch and has no {STATE_FILE}, so it "
-                    f"is unknown which samples are left. Resume from an epoch's end, {_GO_ON_ANYWAY}"
+                    "is unknown which samples are left. Resume from an epoch's end, "
+                    + _GO_ON_ANYWAY
                 )
             return place
         state = torch.load(path, weights_only=True)
@@ -150,7 +151,7 @@ class Trainer(transformers.Trainer):
         if (size := job_world().size) != self.args.world_size:
             raise ValueError(
                 f"The job has {size} ranks, but the Trainer sees {self.args.world_size} and would "
-                'not join their gradients. Launch with torchrun, and on CPUs pass ddp_backend="gloo".'
+                'not join their gradients. Launch with torchrun (on CPUs, ddp_backend="gloo").'
             )
 
 
@@ -180,7 +181,7 @@ class _Evaluation:
         genuine = len(step.indices) - step.padding
 
         def joined(tensor: torch.Tensor) -> torch.Tensor:
-            own = torch.atleast_1d(tensor)[:genuine]
+            own = (tensor if tensor.ndim else tensor[None])[:genuine]
             if not self._is_shared:
                 return own
             parts = gather_object([(step.positions[: len(own)], own.detach().cpu().clone())])

@@ -232,7 +232,7 @@ class PlainLoader(DataLoader[Sample]):
 
     def explain(self) -> str:
         """Which path reads the samples and, if not the fast one, what prevents it."""
-        return self._chain.explain(self._options())
+        return str(self._chain.explain(self._options()))
 
     def stats(self) -> dict[str, float]:
         """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass.

@@ -28,7 +28,7 @@ def generator_states() -> Any:
 
 
 def first_draws(seeds: Sequence[int]) -> tuple[float, ...]:
-    """What `next_draws` gives right after `set_seeds(seeds)`. It is quicker than comparing states."""
+    """What `next_draws` gives right after `set_seeds(seeds)`: a quick test for any draw."""
     own = torch.Generator().manual_seed(seeds[2])
     by_torch = torch.rand((), generator=own, dtype=torch.float64, device="cpu").item()
     return random.Random(seeds[0]).random(), np.random.RandomState(seeds[1]).random(), by_torch

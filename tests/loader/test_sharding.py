@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
 from hvd_data import ClassStratifiedSampler, Loader, ShardedSampler, World
 from tests.probes import Draws, alone, indices, interleave, ranks
@@ -132,11 +132,6 @@ def test_gather_refuses_what_it_cannot_place():
         detached.gather(indices(detached))
 
 
-class Endless(IterableDataset):
-    def __iter__(self):
-        return iter(int, 1)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -147,7 +142,7 @@ class Endless(IterableDataset):
         ({"global_batch_size": 3, "world": World(0, 4)}, "global_batch_size=3 .* at least 4"),
         ({"batch_size": 9, "drop_last": True}, "no steps: .* 8 samples.*drop_last=False"),
         ({"dataset": []}, "no steps: .* 0 samples"),
-        ({"dataset": Endless()}, "IterableDataset"),
+        ({"dataset": iter([1])}, "IterableDataset"),
         ({"dataset": "data/train"}, "ImageFolder"),
         ({"in_order": False}, "in_order=False"),
         ({"generator": torch.Generator(), "seed": 1}, "seed=1 and generator="),

@@ -31,7 +31,8 @@ def test_every_size_gets_the_same_batches_within_the_budget(lengths, budget, mos
     def batches(rank, size):
         options = {"max_batch_size": most, "num_replicas": size, "rank": rank}
         sampler = LengthBatchSampler(lengths, budget, **options)
-        assert len(sampler) == len(found := list(sampler))
+        found = list(sampler)
+        assert len(sampler) == len(found)
         return found
 
     whole = batches(0, 1)

@@ -188,7 +188,8 @@ def test_what_a_stream_cannot_do_is_refused(option):
 def test_a_stream_that_is_used_up_is_refused():
     stream = Plain([])
     stream.values = iter(range(4))
-    assert numbers(loader := alone(stream, 2)) == [0, 1, 2, 3]
+    loader = alone(stream, 2)
+    assert numbers(loader) == [0, 1, 2, 3]
     with pytest.raises(ValueError, match="no batch in epoch 1"):
         list(loader)
 

@@ -40,7 +40,7 @@ class BatchDataset:
     def __class__(self) -> type[Any]:
         """Only in a worker, or the inner `DataLoader` would iterate a stream itself."""
         is_stream = isinstance(dataset := self._hvd_data_reader.dataset, IterableDataset)
-        is_own_worker = (worker := get_worker_info()) is not None and worker.dataset is self
+        is_own_worker = (worker := get_worker_info()) is not None and id(worker.dataset) == id(self)
         return BatchDataset if is_stream and not is_own_worker else type(dataset)
 
     def __reduce__(self) -> tuple[Any, ...]:

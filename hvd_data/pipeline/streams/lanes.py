@@ -105,7 +105,9 @@ class _Lane:
         """This rank's, and how many of them are padding."""
         terms, stream, tally = self._terms, self._stream, replace(self.progress.tally)
         place, ranks = (0, 1) if stream.is_divided else (terms.rank, terms.size)
-        wanted, own, first = terms.batch_size * ranks, [], []
+        wanted = terms.batch_size * ranks
+        own: list[Any] = []
+        first: list[Any] = []
         seed_generators(derive(self._key, self.progress.turns))
         self._own.set_states(self._own_states)
         with stream.reading(terms.rank, terms.size):
