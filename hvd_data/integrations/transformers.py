@@ -31,7 +31,7 @@ STATE_FILE = "hvd_data_loader.pt"
 _GO_ON_ANYWAY = "or pass ignore_data_skip=True to begin that epoch again."
 
 
-class Trainer(transformers.Trainer):
+class Trainer(transformers.Trainer):  # type: ignore[misc]
     """Takes the arguments of transformers' own. Each checkpoint holds the loader's state.
 
     `get_train_dataloader` and the like may be overridden to return any `Loader`.
@@ -56,7 +56,7 @@ class Trainer(transformers.Trainer):
         if metrics is not None and self.args.batch_eval_metrics:
             self.compute_metrics = evaluation.knowing_the_end(metrics)
         try:
-            return super().evaluation_loop(evaluation, *args, **kwargs)  # type: ignore[arg-type]
+            return super().evaluation_loop(evaluation, *args, **kwargs)
         finally:
             self.compute_metrics = metrics
 
@@ -111,7 +111,7 @@ class Trainer(transformers.Trainer):
         self, max_steps: int, updates_per_epoch: int, epochs: int, checkpoint: Any, trial: Any
     ) -> tuple[int, int]:
         """The epoch and step to go on from."""
-        place = super()._init_training_state(
+        place: tuple[int, int] = super()._init_training_state(
             max_steps, updates_per_epoch, epochs, checkpoint, trial
         )
         loader = self._train_loader
