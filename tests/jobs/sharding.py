@@ -129,6 +129,10 @@ def left_alone(report):
         os.environ["HVD_DATA_TIMEOUT"] = "0.5"
         report["left alone"] = error_of(list, alone(Draws(40), 2))
     wait_for_rank(0, "timed out")
+    if WORLD.size > 2:  # an exchange lifts the limit on the exit, which a busy host would pass
+        os.environ["HVD_DATA_TIMEOUT"] = "300"
+        loader = alone(Draws(4), mode="val", shard=True)
+        loader.gather(torch.cat(list(loader)))
 
 
 def wait_for_rank(rank, name):
