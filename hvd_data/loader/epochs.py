@@ -44,7 +44,9 @@ class Epochs:
         # A framework may answer these otherwise.
         self.on_sampler_epoch: Callable[[Epochs, int], None] = Epochs.set_epoch_through_sampler
         self.batches_held: Callable[[CallSite], int | None] = lambda site: 0  # None is unknown
-        self.link = SamplerLink(settings.dataset if settings.is_iterable else settings.source, self)
+        schedule = self.schedule
+        is_told = isinstance(schedule, StreamSchedule) and schedule.stream.follows_epochs
+        self.link = SamplerLink(settings.dataset if is_told else settings.source, self)
 
     # What an epoch holds
 
@@ -110,15 +112,16 @@ class Epochs:
             self._has_unchecked_stream = batches_asked == 1 and not is_due
         return is_due and self.settings.training
 
-    def note_progress(self, position: Position, identity: Identity) -> None:
+    def note_progress(self, position: Position, identity: Identity, has_run_out: bool) -> None:
         if not position.counts:
             return
         if self.settled_seed is None:
             self.settled_seed = identity.seed
-        is_news = position.mark.ended or not self._has_begun
+        has_ended = position.mark.ended or (has_run_out and self.settings.is_iterable)
+        is_news = has_ended or not self._has_begun
         if is_news and self.settings.training and self.settings.world is None:
             was_given = not self._has_no_seed
-            seeds.note_use(self._data(identity), identity.seed, was_given, position.mark.ended)
+            seeds.note_use(self._data(identity), identity.seed, was_given, has_ended)
         self._has_begun = True
 
     def leave(self, position: Position) -> None:

@@ -122,7 +122,7 @@ class Pass:
             self.close()
         elif self._watch is not None:
             self._watch.note_batch()
-        epochs.note_progress(position, self._record.identity)
+        epochs.note_progress(position, self._record.identity, batch is None)
         epochs.starvation.check(self._record.stopwatch, batch is None, self._explain)
         return batch
 

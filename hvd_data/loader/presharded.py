@@ -74,6 +74,11 @@ class PreshardedSchedule(Schedule):
                 "presharded=True ties each share to a rank, so an elastic job would lose the "
                 "shares of the ranks that leave. Give every rank the whole dataset."
             )
+        if getattr(source := settings.index_source, "num_replicas", 1) > 1:
+            raise ValueError(
+                f"presharded=True, but the {type(source).__name__} would divide each rank's share "
+                f"among {source.num_replicas} ranks again. Give it num_replicas=1 and rank=0."
+            )
         super().__init__(settings)
         self._own = schedule_for(replace(settings, presharded=False, shard=False, world=None))
         self.substitutes, self.is_foreign = self._own.substitutes, self._own.is_foreign

@@ -166,7 +166,8 @@ class BatchSchedule(Schedule):
         return str(self._source.batching)
 
     def plan(self, seed: int) -> Plan:
-        plan: Plan = self._source.plan()
+        takes_seed = isinstance(self._source, LengthBatchSampler)
+        plan: Plan = self._source.plan(seed) if takes_seed else self._source.plan()
         return plan
 
 

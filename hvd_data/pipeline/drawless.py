@@ -4,6 +4,8 @@ Seeding three generators takes several times as long as reading a row of a tenso
 a sample turns out to draw is read again under its seeds, so the result is the same either way.
 """
 
+import contextlib
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,8 +21,12 @@ from hvd_data.runtime.contents import mentions
 from hvd_data.seeding import first_draws, next_draws, set_seeds
 
 _CHEAP_SECONDS = 500e-6  # of CPU for a sample; above it, seeding is not worth saving
-# With these, a sample's value can depend on a seed without moving its generator.
-_LOOKS = {"initial_seed", "get_rng_state", "fork_rng", "getstate", "get_state", "get_bit_generator"}
+# Code with such names may draw in a later batch, or look at a seed without moving its generator.
+_MAY_DRAW = re.compile(
+    "rand|rng|seed|et_?state|bit_generator|choice|shuffle|^sample$|uniform|normal_?$|gauss|permut"
+    "|variate|bernoulli|multinomial|poisson|dropout",
+    re.IGNORECASE,
+)
 _SEEDS = (0x5EED1, 0x5EED2, 0x5EED3)
 _UNMOVED = first_draws(_SEEDS)
 
@@ -32,20 +38,18 @@ class Drawless:
         self._dataset, self._is_on = dataset, False
         self._is_decided, self._began = False, time.thread_time()
 
-    def read(self, keys: Sequence[Any], board: Board) -> list[Any] | None:
-        """None if the batch must be read under its seeds."""
+    def read(self, keys: Sequence[Any], board: Board) -> list[Any]:
+        """The batch's first samples: all, or those before a bad one, or none."""
+        samples: list[Any] = []
         if not self._is_on:
             self._began = time.thread_time()
-            return None
-        dataset = self._dataset
+            return samples
         set_seeds(_SEEDS)
-        try:
-            samples = [dataset[key] for key in board.noting_each(keys)]
-        except Exception:  # the seeded reading names the sample
-            self._is_on = False
-            return None
+        with contextlib.suppress(Exception):  # the seeded reading names the sample
+            for key in board.noting_each(keys):
+                samples.append(self._dataset[key])
         self._is_on = next_draws() == _UNMOVED
-        return samples if self._is_on else None
+        return samples if self._is_on else []
 
     def note_seeded(self, keys: Keys, may_try: Callable[[], bool]) -> None:
         """Right after a batch whose samples were read under these keys."""
@@ -54,7 +58,7 @@ class Drawless:
         self._is_decided = True
         if time.thread_time() - self._began < _CHEAP_SECONDS * len(keys):
             is_unmoved = next_draws() == first_draws(generator_seeds(keys[-1:])[0].tolist())
-            self._is_on = is_unmoved and may_try() and not mentions(self._dataset, _LOOKS)
+            self._is_on = is_unmoved and may_try() and not mentions(self._dataset, _MAY_DRAW)
 
 
 def stacked_rows(dataset: Any, step: Step) -> list[torch.Tensor] | None:

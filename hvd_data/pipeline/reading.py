@@ -121,8 +121,9 @@ class Reader:
 
     def _read_samples(self, batch: Batch) -> list[Any]:
         drawless, step = self.generators.drawless, batch.step
-        if (samples := drawless.read(step.keys or step.indices.tolist(), self.board)) is None:
-            samples = self._read_each(batch, self._sample)
+        samples = drawless.read(step.keys or step.indices.tolist(), self.board)
+        if len(samples) < len(batch.keys):
+            samples += self._read_each(batch, self._sample, first=len(samples))
             drawless.note_seeded(batch.keys, self._is_plain_python)
         batch.is_empty = not samples
         return samples
@@ -132,9 +133,9 @@ class Reader:
         is_native = self.native is not None and self.native.has_work(self.dataset)
         return not is_native and not self.generators.are_any
 
-    def _read_each(self, batch: Batch, read: Callable[[Any], Any]) -> list[Any]:
+    def _read_each(self, batch: Batch, read: Callable[[Any], Any], first: int = 0) -> list[Any]:
         samples = []
-        for slot, seeds in enumerate(generator_seeds(batch.keys).tolist()):
+        for slot, seeds in enumerate(generator_seeds(batch.keys[first:]).tolist(), first):
             reading = self.read_slot(batch, slot, seeds, read)
             if self.generators.were_made_late():
                 reading = self.read_slot(batch, slot, seeds, read)

@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import pickle
+import re
 import sys
 import types
 import zlib
@@ -20,12 +21,14 @@ import torch
 from torch.utils.data import Dataset
 
 _MOST_OBJECTS = 100_000
+_MOST_FUNCTIONS = 1000  # further on lie the insides of libraries that are not listed here
 _MOST_ITEMS = 4096  # of one container
 _MOST_ROWS = 64  # of one that seems to hold the samples themselves
 # Their code holds nothing of the user's. A class from exec() claims to be of "builtins".
 _LIBRARIES = {
     *("albumentations", "cv2", "datasets", "fsspec", "hvd_data", "numpy", "pandas", "PIL"),
     *("pyarrow", "pytest", "scipy", "skimage", "timm", "torch", "torchvision", "transformers"),
+    *("aiohttp", "boto3", "botocore", "httpx", "huggingface_hub", "requests", "s3fs", "tqdm"),
     *(sys.stdlib_module_names - {"builtins"}),
 }
 _DEFINED_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
@@ -40,22 +43,27 @@ _OPAQUE = (
 def reachable(root: Any, apart_from: Any = None) -> Iterator[Any]:
     """The nearest first. Of a long list of samples, only the first few are looked at."""
     waiting, seen = collections.deque([root]), {id(apart_from): apart_from}
+    functions = 0
     while waiting and len(seen) < _MOST_OBJECTS:
         value = waiting.popleft()
         if issubclass(type(value), _PLAIN) or id(value) in seen:
             continue
         seen[id(value)] = value  # held, so that no other takes its address
+        if type(value) is types.FunctionType and _is_users(value.__module__):
+            functions += 1
+            if functions > _MOST_FUNCTIONS:
+                continue
         with contextlib.suppress(Exception):  # a proxy that objects to being looked at
             waiting.extend(_some_items(value))
             waiting.extend(_attributes(value))
         yield value
 
 
-def mentions(root: Any, names: set[str]) -> bool:
-    """Whether any of the user's code that it holds uses one of those names."""
+def mentions(root: Any, names: re.Pattern[str]) -> bool:
+    """Whether any of the user's code that it holds uses such a name."""
     functions = (one for one in reachable(root) if isinstance(one, types.FunctionType))
     return any(
-        _is_users(one.__module__) and not names.isdisjoint(_names_in(one.__code__)[1])
+        _is_users(one.__module__) and any(map(names.search, _names_in(one.__code__)[1]))
         for one in functions
     )
 

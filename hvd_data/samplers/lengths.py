@@ -27,7 +27,7 @@ class LengthBatchSampler(RankSampler):
         max_batch_size: The most samples in a batch.
         num_replicas: The world size. The default is the job's.
         rank: The default is this process's.
-        seed: The same on every rank.
+        seed: The same on every rank. A `Loader` adds its own.
     """
 
     def __init__(
@@ -41,11 +41,8 @@ class LengthBatchSampler(RankSampler):
         seed: int = 0,
     ) -> None:
         super().__init__(rank, num_replicas, seed)
-        self.budget = min(whole_number("budget", budget, 1), _LARGEST_BUDGET)
-        self.max_batch_size = max_batch_size
-        if max_batch_size is not None:
-            self.max_batch_size = whole_number("max_batch_size", max_batch_size, 1)
-        self.lengths = _checked(lengths, self.budget)
+        self.budget, self.max_batch_size = budget, max_batch_size
+        self.lengths = lengths
         self._prepare()
 
     @property
@@ -57,8 +54,10 @@ class LengthBatchSampler(RankSampler):
     def batching(self) -> str:
         return f"budget={self.budget}, max_batch_size={self.max_batch_size}"
 
-    def plan(self) -> LengthPlan:
-        return LengthPlan(self._batches, self.seed, self.rank, self.num_replicas)
+    def plan(self, loader_seed: int = 0) -> LengthPlan:
+        if self._prepared_for != (self.budget, self.max_batch_size, id(self.lengths)):
+            self._prepare()
+        return LengthPlan(self._batches, self.seed + loader_seed, self.rank, self.num_replicas)
 
     def __iter__(self) -> Iterator[list[int]]:
         return (step.indices.tolist() for step in self.plan().steps(self.epoch, 0))
@@ -67,7 +66,7 @@ class LengthBatchSampler(RankSampler):
         return self.plan().step_count(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("_batches", "_digest", "members")
+        derived = ("_batches", "_digest", "_prepared_for", "members")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -75,8 +74,12 @@ class LengthBatchSampler(RankSampler):
         self._prepare()
 
     def _prepare(self) -> None:
-        most = min(self.max_batch_size or self.budget, self.budget)
-        self._batches = LengthBatches(self.lengths, self.budget, most)
+        most = budget = min(whole_number("budget", self.budget, 1), _LARGEST_BUDGET)
+        if self.max_batch_size is not None:
+            most = min(whole_number("max_batch_size", self.max_batch_size, 1), budget)
+        self.lengths = _checked(self.lengths, budget)
+        self._batches = LengthBatches(self.lengths, budget, most)
+        self._prepared_for = self.budget, self.max_batch_size, id(self.lengths)
         self._digest = hashlib.sha256(self.lengths.astype("<i8").tobytes()).hexdigest()[:16]
         self.members = self._batches.members  # a substitute from the same bucket fits the budget
 

@@ -1,5 +1,6 @@
 """Seeding the three global generators, and giving them back as they were."""
 
+import pickle
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,24 @@ def set_generator_states(states: Any) -> None:
     random.setstate(states[0])
     np.random.set_state(states[1])
     torch.default_generator.set_state(states[2])
+
+
+def as_plain_values(states: Any) -> list[Any]:
+    """`generator_states` in a form that any checkpoint can hold."""
+    (version, words, gauss), numpy, own = states
+    inner = {name: np.asarray(value).tolist() for name, value in numpy["state"].items()}
+    return [[version, list(words), gauss], {**numpy, "state": inner}, own.tolist()]
+
+
+def from_plain_values(values: list[Any]) -> Any:
+    (version, words, gauss), numpy, own = values
+    return (version, tuple(words), gauss), numpy, torch.tensor(own, dtype=torch.uint8, device="cpu")
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Of two results of `generator_states`."""
+    is_same = first[0] == second[0] and pickle.dumps(first[1]) == pickle.dumps(second[1])
+    return is_same and torch.equal(first[2], second[2])
 
 
 @contextmanager

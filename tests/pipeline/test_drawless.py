@@ -1,6 +1,7 @@
 """Cheap samples are read without their seeds, and must come out as they would with them."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from hvd_data.pipeline import drawless
 from tests.probes import alone
 
 DRAWS = {
-    "random": lambda: random.random(),
-    "gauss": lambda: np.random.randn(),
-    "torch": lambda: torch.rand(()).item(),
+    # No code of the user's names these three, as when a library draws.
+    "random": partial(random.uniform, 0, 1),
+    "gauss": partial(np.random.normal),
+    "torch": partial(torch.rand, ()),
     "initial_seed": lambda: float(torch.initial_seed()),
 }
 
@@ -26,7 +28,7 @@ class Rarely:
         return 40
 
     def __getitem__(self, index):
-        return self.draw() if index in (21, 22, 37) else 0.0
+        return float(self.draw()) if index in (21, 22, 37) else 0.0
 
 
 @pytest.mark.parametrize("name", DRAWS)
@@ -38,6 +40,19 @@ def test_a_sample_that_draws_late_gets_its_own_seeds(name, monkeypatch):
     seeded = values(0)
     assert len(set(seeded)) == 4
     assert values(100) == seeded
+
+
+def test_a_dataset_whose_code_may_draw_is_read_once(monkeypatch):
+    reads = []
+
+    class Counted(Rarely):
+        def __getitem__(self, index):
+            reads.append(index)
+            return random.random() if index == 21 else 0.0
+
+    monkeypatch.setattr(drawless, "_CHEAP_SECONDS", 100)
+    list(alone(Counted(None), 4, mode="val"))
+    assert reads == list(range(40))
 
 
 def test_a_bad_sample_is_still_named(monkeypatch):

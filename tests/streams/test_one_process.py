@@ -3,9 +3,11 @@ import itertools
 import json
 import os
 import pickle
+import random
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import webdataset as wds
@@ -13,6 +15,7 @@ from datasets import interleave_datasets
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data.datapipes.iter import IterableWrapper
 
 from hvd_data import Loader, World
 from tests.probes import alone, ranks
@@ -249,3 +252,68 @@ def test_a_webdataset_pipeline_learns_its_rank(tmp_path):
     assert "RANK" not in os.environ
     with pytest.raises(ValueError, match="split_by_worker"):
         alone(sources.web_pipeline(urls), None, num_workers=2)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stream_that_seeds_itself_keeps_its_draws(workers):
+    class Split(IterableDataset):
+        def __iter__(self):
+            random.seed(42)
+            kept = (number for number in range(60) if random.random() < 0.7)
+            worker = get_worker_info()
+            yield from itertools.islice(kept, worker and worker.id, None, max(workers, 1))
+
+    expected = listed(DataLoader(Split(), 4, num_workers=workers))
+    assert listed(alone(Split(), 4, num_workers=workers)) == expected
+
+
+def test_a_state_holds_the_draws_of_a_dataset_that_is_not_read_again():
+    class Noisy(Stateful):
+        def __iter__(self):
+            return (
+                random.random() + np.random.randn() + torch.rand(()) for _ in super().__iter__()
+            )
+
+    loader, resumed = alone(Noisy(range(12)), 3), alone(Noisy(range(12)), 3)
+    steps = [(batch.tolist(), saved(loader.state_dict())) for batch in loader]
+    resumed.load_state_dict(steps[0][1])
+    assert listed(resumed) == [batch for batch, _ in steps[1:]]
+
+
+def test_a_loader_that_is_built_anew_gives_another_epoch():
+    for stream in (Shuffled(range(17)), hugging_face_streams()["shuffled"]):
+        assert numbers(Loader(stream, 4)) != numbers(Loader(stream, 4))
+
+
+@pytest.mark.parametrize("name", ["plain", "shuffled"])
+def test_what_hugging_face_skips_stays_out(name):
+    stream = hugging_face_streams()[name]
+    rest, loaders = [row["n"] for row in stream.skip(10)], ranks(2, stream.skip(10), 5)
+    for _ in range(2):
+        assert sorted(itertools.chain(*map(numbers, loaders))) == sorted(rest)
+
+
+def test_a_hugging_face_streams_own_state_is_followed_or_refused():
+    stream, other = (hugging_face_streams()["plain"] for _ in range(2))
+    list(itertools.islice(alone(stream, 4), 2))
+    other.load_state_dict(stream.state_dict())
+    assert numbers(alone(other, 4)) == list(range(8, 30))
+    with pytest.raises(ValueError, match="state of its own"):
+        list(alone(other, 4, world=World(0, 2)))
+
+
+def test_a_data_pipe_is_divided_among_workers():
+    pipe = IterableWrapper(range(20)).shuffle().sharding_filter()
+    assert sorted(numbers(alone(pipe, 4, num_workers=2))) == list(range(20))
+
+
+def test_a_seeded_webdataset_pipeline_resumes_in_a_later_epoch(tmp_path):
+    def build():
+        stages = wds.SimpleShardList(urls), wds.tarfile_to_samples(), wds.detshuffle(10, 5)
+        return alone(wds.DataPipeline(*stages, wds.decode(), wds.to_tuple("cls")), 5)
+
+    urls = sources.write_tars(tmp_path, *SHARDS)
+    whole, loader, resumed = numbers(build().stream(12)), build(), build()
+    list(loader.stream(8))
+    resumed.load_state_dict(loader.state_dict())
+    assert numbers(resumed) == whole[40:]

@@ -19,6 +19,8 @@ class Lap:
         self.end: Place | None = None  # once it has run out
         self._turns = chain.read(terms, start, options)
         self._rank = terms.rank
+        # An unbatched sample may be a buffer that the stream fills again as we look ahead.
+        self._copies = terms.size > 1 and not (options.is_batched or options.num_workers)
         self._unfinished: collections.deque[Turn] = collections.deque()
         self._places: collections.deque[Place] = collections.deque()  # after each batch not taken
         self._finished = chain.finish(self._handed_on(), options)
@@ -70,6 +72,7 @@ class Lap:
             return False
         turn.keys, turn.is_empty = np.zeros(turn.count, dtype=np.uint64), not turn.count
         turn.collate_key = derive(turn.collate_key, place.turn, self._rank)  # for batch_transform
+        turn.value = copy.deepcopy(turn.value) if self._copies else turn.value
         self._unfinished.append(turn)
         self._places.append(place)
         return True

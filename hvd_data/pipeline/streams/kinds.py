@@ -10,14 +10,21 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+from torch.utils.data import IterDataPipe, get_worker_info, graph_settings
+
+from hvd_data.order.keys import Purpose, derive
 from hvd_data.runtime.contents import reachable
 from hvd_data.seeding.own_generators import OwnGenerators
+
+_EPOCHS_A_SEED = 1 << 24  # Hugging Face shuffles by the epoch alone
 
 
 class Stream:
     """Any `IterableDataset`."""
 
     seeds_itself = False  # whether its own generators must be left alone
+    follows_epochs = True  # whether the loader calls its `set_epoch`
     shards: int | None = None  # a hash of the files that this rank reads, if it reads them all
     reaches_workers = True  # unless it is known not to divide itself among them
 
@@ -28,36 +35,65 @@ class Stream:
         methods = (getattr(dataset, name, None) for name in ("state_dict", "load_state_dict"))
         self.has_state = all(map(callable, methods))
 
-    def share(self, rank: int, size: int, epoch: int) -> Any:
+    def share(self, rank: int, size: int, seed: int, epoch: int) -> Any:
         """The dataset that this rank iterates."""
         return self.dataset
+
+    def forget_state(self, share: Any) -> None:
+        """After the first read from a state that was loaded."""
 
     def reading(self, rank: int, size: int) -> contextlib.AbstractContextManager[None]:
         """Goes around the reads."""
         return contextlib.nullcontext()
 
 
+class DataPipeStream(Stream):
+    """torch's own `DataLoader` tells one of these its seed and its worker."""
+
+    seeds_itself = True
+
+    def share(self, rank: int, size: int, seed: int, epoch: int) -> Any:
+        if (worker := get_worker_info()) is not None:
+            graph_settings.apply_sharding(self.dataset, worker.num_workers, worker.id)
+        seeds = torch.Generator().manual_seed(derive(Purpose.STREAM, seed, epoch))
+        return graph_settings.apply_random_seed(self.dataset, seeds)
+
+
 class HuggingFaceStream(Stream):
     seeds_itself = True
 
     def __init__(self, dataset: Any, presharded: bool) -> None:
-        super().__init__(dataset, True)
         parts = {type(part).__name__: part for part in reachable(dataset)}
         split = parts.get("DistributedConfig")
         self._is_split = presharded or (split is not None and split.world_size > 1)
-        if not self._is_split:  # each rank shuffles the shards before it takes its own
+        # These choose other samples once the shards are divided, or shuffled for another epoch.
+        is_cut = not parts.keys().isdisjoint(["SkipExamplesIterable", "TakeExamplesIterable"])
+        super().__init__(dataset, self._is_split or not is_cut)
+        self.follows_epochs = not is_cut
+        if not (self._is_split or is_cut):  # each rank shuffles the shards before it takes its own
             self.name = f"by shards, shuffled from {OwnGenerators(dataset).digest():08x}"
+        self._shuffles = "BufferShuffledExamplesIterable" in parts
         # Its state leaves out the samples that wait in a shuffle's buffer.
-        self.has_state = "BufferShuffledExamplesIterable" not in parts
+        self.has_state = not (self._shuffles or is_cut)
 
-    def share(self, rank: int, size: int, epoch: int) -> Any:
-        """Always a new one, since a state that it has loaded stays with it."""
+    def share(self, rank: int, size: int, seed: int, epoch: int) -> Any:
         from datasets.distributed import split_dataset_by_node
 
         place = (0, 1) if self._is_split else (rank, size)
+        offset = _EPOCHS_A_SEED * (seed % _EPOCHS_A_SEED) if self._shuffles else 0
+        if not self.follows_epochs or (place[1] == 1 and not offset):
+            return self.dataset
+        if self.dataset._starting_state_dict:
+            raise ValueError(
+                "The stream has loaded a state of its own, which this rank's share of it would "
+                "not follow. Save and load the loader's state instead."
+            )
         share = split_dataset_by_node(self.dataset, *place)
-        share.set_epoch(epoch)
+        share.set_epoch(epoch + offset)
         return share
+
+    def forget_state(self, share: Any) -> None:
+        share.load_state_dict(None)  # or each later reading would begin there too
 
 
 class WebDatasetStream(Stream):
@@ -76,6 +112,12 @@ class WebDatasetStream(Stream):
                 self.name = f"by shards, which are {zlib.crc32(repr(files).encode()):08x}"
             elif is_known:
                 self.shards = zlib.crc32(repr(stages[0].urls).encode())
+
+    def share(self, rank: int, size: int, seed: int, epoch: int) -> Any:
+        for stage in _stages(self.dataset):
+            if type(stage) is _class_in("webdataset", "detshuffle"):
+                stage.epoch = epoch - 1  # it counts its own runs, which a restart forgets
+        return self.dataset
 
     @contextlib.contextmanager
     def reading(self, rank: int, size: int) -> Iterator[None]:
@@ -98,7 +140,7 @@ def stream_of(dataset: Any, presharded: bool) -> Stream:
         return HuggingFaceStream(dataset, presharded)
     if isinstance(dataset, _class_in("webdataset", "DataPipeline")):
         return WebDatasetStream(dataset, presharded)
-    return Stream(dataset, presharded)
+    return (DataPipeStream if isinstance(dataset, IterDataPipe) else Stream)(dataset, presharded)
 
 
 def _class_in(library: str, name: str) -> Any:

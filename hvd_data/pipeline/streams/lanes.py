@@ -12,7 +12,15 @@ from hvd_data.pipeline.batch import Batch
 from hvd_data.pipeline.reading import Reader
 from hvd_data.pipeline.streams.kinds import Stream
 from hvd_data.pipeline.streams.tally import Tally
-from hvd_data.seeding import seed_generators
+from hvd_data.seeding import (
+    are_equal,
+    as_plain_values,
+    from_plain_values,
+    generator_states,
+    generators_kept,
+    seed_generators,
+    set_generator_states,
+)
 from hvd_data.seeding.own_generators import OwnGenerators
 
 _END = object()
@@ -39,6 +47,7 @@ class Progress:
     is_done: bool = False
     tally: Tally = field(default_factory=Tally)
     state: Any = None  # the dataset's own, if it has one that is exact
+    draws: Any = None  # with that state, the global generators', if the stream has drawn from them
 
 
 @dataclass(eq=False)
@@ -78,7 +87,8 @@ class LaneReader(Reader):
             batch.progress, batch.count = self._lane.progress, len(samples)
             if samples:
                 key = derive(batch.collate_key, batch.lane, batch.progress.turns, self._lane.rank)
-                batch.value = self.collated(samples, key)
+                with generators_kept():
+                    batch.value = self.collated(samples, key)
         return batch
 
 
@@ -86,18 +96,23 @@ class _Lane:
     def __init__(
         self, reader: Reader, stream: Stream, key: int, terms: Terms, start: Progress
     ) -> None:
-        self._board, self._stream, self._key, self._terms = reader.board, stream, key, terms
+        self._board, self._stream, self._terms = reader.board, stream, terms
         self.rank, self.progress = terms.rank, start
         if start.is_done:
             return
-        self._dataset = stream.share(terms.rank, terms.size, terms.epoch)
+        self._dataset = stream.share(terms.rank, terms.size, terms.seed, terms.epoch)
         self._samples: Iterator[Any] | None = None
         self._own = OwnGenerators(None if stream.seeds_itself else self._dataset)
         if terms.seed or terms.epoch:  # what the script has seeded them with still counts
             self._own.seed(derive(self._own.digest(), terms.seed, terms.epoch))
         if start.state is not None:
             self._dataset.load_state_dict(copy.deepcopy(start.state))
-        self._own_states = self._own.states()
+        self._own_states, self._has_loaded = self._own.states(), start.state is not None
+        # Only once, since a stream may seed them itself. torch has done it for a worker.
+        if not reader.board.is_shared:
+            seed_generators(key)
+        self._undrawn = generator_states()
+        self._states = self._undrawn if start.draws is None else from_plain_values(start.draws)
         if start.state is None:
             self._read_up_to(start)
 
@@ -108,7 +123,7 @@ class _Lane:
         wanted = terms.batch_size * ranks
         own: list[Any] = []
         first: list[Any] = []
-        seed_generators(derive(self._key, self.progress.turns))
+        set_generator_states(self._states)
         self._own.set_states(self._own_states)
         with stream.reading(terms.rank, terms.size):
             for number in range(wanted):
@@ -120,13 +135,18 @@ class _Lane:
                 first = first or [sample]
                 if number % ranks == place:
                     own.append(sample)
-        self._own_states = self._own.states()
-        read = tally.samples - self.progress.tally.samples
-        is_done = read < wanted
-        state = None
+        self._states, self._own_states = generator_states(), self._own.states()
+        if self._has_loaded:
+            self._has_loaded = False
+            stream.forget_state(self._dataset)
+        is_done = tally.samples - self.progress.tally.samples < wanted
+        state = draws = None
         if stream.has_state and not is_done:
             state = copy.deepcopy(self._dataset.state_dict())
-        self.progress = Progress(self.progress.turns + 1, is_done, tally, state)
+            draws = (
+                None if are_equal(self._states, self._undrawn) else as_plain_values(self._states)
+            )
+        self.progress = Progress(self.progress.turns + 1, is_done, tally, state, draws)
         if is_done and terms.drop_last:
             return [], 0
         return (own, 0) if own or not terms.pads else (first, len(first))

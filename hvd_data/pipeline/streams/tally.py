@@ -45,9 +45,12 @@ def _digest(value: Any, start: int) -> int:
     if isinstance(value, torch.Tensor):
         if not value.is_cpu or value.layout is not torch.strided or value.is_nested:
             return start
-        value = value.detach()
-        value = (value.float() if value.dtype is torch.bfloat16 else value).numpy(force=True)
+        value = value.dequantize() if value.is_quantized else value.detach()
+        is_narrow = value.is_floating_point() and value.element_size() < 4  # unknown to NumPy
+        value = (value.float() if is_narrow else value).numpy(force=True)
     if isinstance(value, Image.Image):
+        if getattr(value, "tile", None):  # not decoded yet, which is for the script to do
+            return _digest((*value.size, getattr(value, "filename", "")), start)
         return _digest(value.resize((16, 16), Image.Resampling.NEAREST).tobytes(), start)
     if isinstance(value, np.ndarray):
         some = value.reshape(-1)[:: 1 + value.size // _MOST_ELEMENTS]
