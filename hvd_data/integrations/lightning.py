@@ -48,6 +48,8 @@ class SamplerEpochs:
         elif was_cut_short and not mark.ended:
             cursor.load(mark)
         else:
+            if running is not None:  # Lightning's old iterator may live on until it is collected
+                cursor.leave(running)
             own = mark.epoch + (mark.position > 0)
             epochs.set_epoch(own if self._has_resumed else max(own, epoch))
 

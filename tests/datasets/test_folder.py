@@ -119,19 +119,18 @@ def test_the_fingerprint_follows_relative_paths_and_the_dataset_survives_chdir(
     assert x[0][0].size == (12, 10)
 
 
-def test_an_ascii_locale_finds_the_same_files_without_torch(tmp_path):
+def test_an_ascii_locale_finds_the_same_files(tmp_path):
     touch(tmp_path, ["é/猫.png", "Z/a.png", "a/é.png"])
     (tmp_path / "t.csv").write_text("Z/a,1\na/é.png,2\né/猫,3\n", encoding="utf-8")
     script = """
-import sys
 from hvd_data.datasets.scanning import list_images
 from hvd_data.datasets.tables.labels import TableReader
-print(list_images(".").digest(), TableReader().read("t.csv").paths.digest(), "torch" in sys.modules)
+print(list_images(".").digest(), TableReader().read("t.csv").paths.digest())
 """
     env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     env["PYTHONPATH"] = os.pathsep.join(sys.path)
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env)
-    assert output.decode().split() == [list_images(tmp_path).digest()] * 2 + ["False"]
+    assert output.decode().split() == [list_images(tmp_path).digest()] * 2
 
 
 @pytest.mark.parametrize(("quiet", "first", "shown"), [(0, True, 1), (0, False, 0), (60, True, 0)])

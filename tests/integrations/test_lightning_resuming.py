@@ -7,6 +7,7 @@ import torch
 from torch.utils.data import Subset
 
 from hvd_data import Loader
+from tests.streams.sources import Shuffled
 
 lightning = pytest.importorskip("lightning")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -102,3 +103,12 @@ def test_another_global_batch_gives_each_sample_once_an_epoch(tmp_path, batch_si
     assert [one for (batch,) in rest for one in batch] == [
         one for (batch,) in whole[3:] for one in batch
     ]
+
+
+def test_a_stream_resumes_although_lightning_reads_it_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        Model, "train_dataloader", lambda _: [Loader(Shuffled(range(8)), 2, seed=0)]
+    )
+    whole = fit(tmp_path, max_steps=12)
+    for stop in ("step1", "step6"):
+        assert fit(tmp_path / "again", tmp_path / stop, max_steps=12) == whole[step_of(stop) :]

@@ -172,7 +172,9 @@ def test_real_files(corpus, tmp_path, transform, limits, grey_level):
     (tmp_path / "photos").mkdir()
     for photo in sorted((corpus / "photos").iterdir())[::5]:
         (tmp_path / "photos" / photo.name).symlink_to(photo)
-    ours, theirs = both_paths(ImageFolder(tmp_path, transform), 16, mode="val", max_errors=1)
+    ours, theirs = both_paths(
+        ImageFolder(tmp_path, transform, bits=16), 16, mode="val", max_errors=1
+    )
     assert_close(list(ours), list(theirs), limits, grey_level)
     assert [os.path.basename(error.path) for error in ours.errors] == ["testorig12.jpg"]
 
