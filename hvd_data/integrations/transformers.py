@@ -37,6 +37,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     `get_train_dataloader` and the like may be overridden to return any `Loader`.
     """
 
+    compute_metrics: Any
     _train_loader: Any = None
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
