@@ -4,6 +4,7 @@
 """
 
 import json
+import operator
 import pickle
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from pathlib import Path
 
 import torch
 from PIL import Image
-from torch.utils.data import BatchSampler, DistributedSampler
+from torch.utils.data import BatchSampler, ConcatDataset, DistributedSampler
+from torchvision.transforms import ToTensor
 
 import hvd_data
 from hvd_data import Loader, World, recipes
@@ -67,6 +69,18 @@ BUILDERS = {
     "PAWS, unlabelled": lambda root: paws(root, "imagenet")[0],
     "PAWS, labelled": lambda root: paws(root, "cifar10")[2],
 }
+PARTS = ConcatDataset([NUMBERS, list(range(100, 106))])
+SINCE_0_2 = {
+    "mixture": lambda root: Loader(
+        PARTS, 3, sampler=hvd_data.MixtureSampler(PARTS, [1, 2], seed=4), **IN_PROCESS
+    ),
+    "groups": lambda root: numbers(batch_sampler=hvd_data.GroupedBatchSampler([0, 1] * 7, 2)),
+    "repeats": lambda root: numbers(3, sampler=hvd_data.ShardedSampler(NUMBERS, repeats=2)),
+    "finished": lambda root: numbers(3, device="cpu", batch_transform=operator.neg),
+    "blocks": lambda root: Loader(
+        hvd_data.ImageFolder(root / "classes", ToTensor()), 1, shuffle="blocks", **IN_PROCESS
+    ),
+}
 
 
 def figures(value):
@@ -98,6 +112,7 @@ def record(loader, root):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         write_pictures(root := Path(folder))
-        records = {name: record(build(root), root) for name, build in BUILDERS.items()}
+        builders = BUILDERS | (SINCE_0_2 if hasattr(hvd_data, "MixtureSampler") else {})
+        records = {name: record(build(root), root) for name, build in builders.items()}
     lines = (f"{json.dumps(name)}: {json.dumps(one)}" for name, one in records.items())
     Path(sys.argv[1]).write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,5 +1,6 @@
 """What released versions pickled, as `torch.save` would."""
 
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -9,7 +10,7 @@ from PIL import Image
 from torchvision.transforms import v2
 
 from hvd_data import Loader, World
-from tests.pickled_loaders import BUILDERS, figures, write_pictures
+from tests.pickled_loaders import BUILDERS, SINCE_0_2, figures, write_pictures
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PICKLES = json.loads((FIXTURES / "pickles_0.1.json").read_text())
@@ -61,7 +62,11 @@ def close_to(expected):
     return pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize(
+    ("unpickled", "name"),
+    [*itertools.product(["0.1", "0.2"], BUILDERS), *itertools.product(["0.2"], SINCE_0_2)],
+    indirect=["unpickled"],
+)
 def test_a_whole_loader_goes_on_where_it_stood(unpickled, name):
     _, loader, expected = unpickled(name)
     loader = pickle.loads(pickle.dumps(loader))

@@ -38,6 +38,8 @@ class Tally:
 
 
 def _digest(value: Any, start: int) -> int:
+    if isinstance(value, int):
+        value %= 1 << 128  # Python refuses to write out a very long one
     if isinstance(value, str | int | float | np.generic):
         return zlib.crc32(str(value).encode(errors="replace"), start)
     if isinstance(value, bytes | bytearray):
