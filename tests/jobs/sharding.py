@@ -14,6 +14,7 @@ from torch.utils.data import DistributedSampler, RandomSampler
 import hvd_data
 from hvd_data import Loader
 from hvd_data.runtime import torch_mpi
+from hvd_data.runtime.world import exchange
 from tests.probes import Draws, alone, indices
 
 # Spawned workers run this line too.
@@ -131,8 +132,7 @@ def left_alone(report):
     wait_for_rank(0, "timed out")
     if WORLD.size > 2:  # an exchange lifts the limit on the exit, which a busy host would pass
         os.environ["HVD_DATA_TIMEOUT"] = "300"
-        loader = alone(Draws(4), mode="val", shard=True)
-        loader.gather(torch.cat(list(loader)))
+        exchange(WORLD, "last", b"")
 
 
 def wait_for_rank(rank, name):

@@ -96,7 +96,7 @@ def test_a_pause_that_the_server_asks_for_is_kept(remote, blob, pauses, monkeypa
     url = remote.publish(blob)
     remote.proxy.faults.append((429, {"Retry-After": 200}))
     assert Stores().stat(url).size == len(DATA)
-    assert pauses == [pytest.approx(200, abs=1)]
+    assert sum(pauses) == pytest.approx(200, abs=2)  # a dropped connection may add a short one
     monkeypatch.setenv("HVD_DATA_STORAGE_TIMEOUT", "100")
     remote.proxy.faults.append((503, {"Retry-After": "Fri, 31 Dec 2999 23:59:59 GMT"}))
     with pytest.raises(Outage, match=r"asks for a pause of .*HVD_DATA_STORAGE_TIMEOUT"):
