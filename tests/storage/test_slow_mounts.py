@@ -31,7 +31,7 @@ PLACES = {
     "pairs": lambda at, **options: PairedFolder(at / "tree.tar", transform=PAIR_CROP, **options),
     "shards": lambda at, **options: ImageShards(at / "shards", CROP, **options),
     "list": lambda at, **options: ImageList(
-        [at / "tree" / name for name in NAMES], [0] * len(NAMES), transform=CROP, **options
+        [at / "tree" / name for name in NAMES], [0] * len(NAMES), CROP, root=at, **options
     ),
 }
 
