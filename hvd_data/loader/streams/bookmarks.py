@@ -3,7 +3,7 @@
 It holds plain values alone. docs/streams.md describes the format.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from hvd_data.pipeline.streams.chain import Place
@@ -37,11 +37,12 @@ def opened(bookmark: Bookmark, terms: Terms, workers: int) -> tuple[int, Place]:
         )
     if (own := bookmark["ranks"][terms.rank]) is None:
         return 0, beginning(workers, lap=0)
-    lanes = [Progress(**{**lane, "tally": Tally(**lane["tally"])}) for lane in own["lanes"]]
-    lanes = [
-        replace(lane, tally=replace(lane.tally, firsts=tuple(lane.tally.firsts))) for lane in lanes
-    ]
-    return own["step"], Place(tuple(lanes), own["lap"], own["turn"])
+    return own["step"], Place(tuple(map(_progress, own["lanes"])), own["lap"], own["turn"])
+
+
+def _progress(lane: dict[str, Any]) -> Progress:
+    tally = {**lane["tally"], "firsts": tuple(lane["tally"]["firsts"])}
+    return Progress(**{**lane, "tally": Tally(**tally)})
 
 
 def beginning(workers: int, lap: int) -> Place:

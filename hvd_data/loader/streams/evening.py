@@ -141,10 +141,8 @@ class EvenedStream:
     def _refuse_repeats(self, words: list[_Word]) -> None:
         ranks_by_sign: dict[Any, int] = {}
         for rank, word in enumerate(words):
-            lanes = word.end.lanes if word.end else word.ahead[-1].lanes
-            signs = [word.shards, *(lane.tally.sign(False) for lane in lanes)]
-            signs += [lane.tally.sign(True) for lane in lanes if lane.is_done]
-            for sign in filter(None, signs):
+            place = word.end or word.ahead[-1]
+            for sign in filter(None, [word.shards, *place.signs]):
                 if (other := ranks_by_sign.setdefault(sign, rank)) != rank:
                     raise RuntimeError(
                         f"Ranks {other} and {rank} get the same samples from {self._name}, which "

@@ -34,6 +34,13 @@ class Place:
     def is_done(self) -> bool:
         return all(lane.is_done for lane in self.lanes)
 
+    @property
+    def signs(self) -> list[tuple[int, ...]]:
+        """Two lanes, of any ranks, that share one of these repeat each other."""
+        signs = [lane.tally.sign(False) for lane in self.lanes]
+        signs += [lane.tally.sign(True) for lane in self.lanes if lane.is_done]
+        return [sign for sign in signs if sign is not None]
+
 
 class StreamChain:
     def __init__(self, stream: Stream) -> None:
@@ -117,10 +124,8 @@ class StreamChain:
         return self._executor
 
     def _refuse_repeating_lanes(self, place: Place) -> None:
-        signs = [lane.tally.sign(False) for lane in place.lanes]
-        signs += [lane.tally.sign(True) for lane in place.lanes if lane.is_done]
-        known = [sign for sign in signs if sign is not None]
-        if len(set(known)) < len(known):
+        signs = place.signs
+        if len(set(signs)) < len(signs):
             raise RuntimeError(
                 f"Two workers give the same samples of {type(self.stream.dataset).__name__}, "
                 "which would be trained on twice. Divide the work in its __iter__ by "
