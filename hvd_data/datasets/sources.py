@@ -1,5 +1,6 @@
 """Sources of bytes that an unpickled dataset opens again, at its first use."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from hvd_data.datasets.options import Options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import open_listed
+from hvd_data.storage.addresses import scheme_of
 from hvd_data.storage.buffers import Buffers
 from hvd_data.storage.loose import digest_of_paths
 from hvd_data.storage.packed import PackedStrings
@@ -49,6 +51,8 @@ class ListedFiles(LatePart):
 
 def _reopen(root: str, paths: PackedStrings, options: Options) -> Part:
     store, budget = options.storage_options, options.disk_cache
+    if not scheme_of(root) and not os.path.exists(root) and all(map(_is_whole, paths)):
+        root = os.sep  # it was the working directory, which no path starts from
     try:
         return open_listed(root, store, options.index, budget)(paths)
     except OSError:
@@ -56,6 +60,10 @@ def _reopen(root: str, paths: PackedStrings, options: Options) -> Part:
             raise
     # The index is gone or stale by now, but the paths are known without it.
     return open_listed(root, store, None, budget)(paths)
+
+
+def _is_whole(path: str) -> bool:
+    return os.path.isabs(path) or bool(scheme_of(path))
 
 
 def plain_source(source: Any) -> Plain:

@@ -105,6 +105,18 @@ def test_a_checkpoint_opens_without_the_data(data, name):
         os.rename(away, data.root)
 
 
+@pytest.mark.parametrize("is_on_the_web", [False, True])
+def test_whole_addresses_need_no_working_directory(data, tmp_path, monkeypatch, is_on_the_web):
+    top = f"http://{data.host}" if is_on_the_web else data.root
+    (tmp_path / "job").mkdir()
+    with monkeypatch.context() as patch:
+        patch.chdir(tmp_path / "job")
+        pickled = pickle.dumps(hvd_data.ImageList([f"{top}/photos/dog/1.png"], [4]))
+    (tmp_path / "job").rmdir()
+    image, label = pickle.loads(pickled)[0]
+    assert (image.getpixel((0, 0)), label) == ((40, 9, 0), 4)
+
+
 @pytest.mark.parametrize("has_index", [False, True])
 def test_files_that_were_added_since_are_no_samples(data, tmp_path, has_index):
     shutil.copytree(data.root / "photos", tmp_path / "photos")

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import ConcatDataset, default_collate
+from torch.utils.data import ConcatDataset, TensorDataset, default_collate
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -202,7 +202,10 @@ def test_bad_arguments(arguments, message):
         alone(range(4), 2, **arguments)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="copying on a stream needs a GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+
+
+@needs_gpu
 @pytest.mark.parametrize("fast", [True, False])
 def test_batches_on_a_busy_gpu_are_the_cpus(root, fast):
     dataset, busy = ImageFolder(root, normalised()), torch.rand(4096, 4096, device="cuda")
@@ -215,3 +218,42 @@ def test_batches_on_a_busy_gpu_are_the_cpus(root, fast):
         copies.append([field.clone() for field in batch])
     expected = list(Loader(dataset, 4, seed=0, fast=fast).stream(30))
     torch.testing.assert_close(copies, expected, rtol=0, atol=2e-6, check_device=False)
+
+
+def sparse_and_held(rows):
+    dense = torch.tensor(rows)
+    return torch.diag(dense).to_sparse(), torch.diag(dense).to_sparse_csr(), Held(dense)
+
+
+@needs_gpu
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("device", [None, "cuda:0"])
+def test_sparse_tensors_and_dataclasses_on_their_way_to_a_gpu(device, workers):
+    options = {"num_workers": workers, "pin_memory": True, "device": device}
+    batches = list(Loader(range(8), 4, mode="val", collate_fn=sparse_and_held, **options))
+    for (coo, csr, held), rows in zip(batches, torch.arange(8).split(4), strict=True):
+        assert {coo.is_cuda, csr.is_cuda, held.value.is_cuda} == {device is not None}
+        assert device or held.value.is_pinned()
+        for found in (coo.to_dense().diag(), csr.to_dense().diag(), held.value):
+            assert found.tolist() == rows.tolist()
+
+
+@needs_gpu
+@pytest.mark.parametrize("device", [None, "cpu", "cuda:0"])
+def test_a_dataset_that_is_on_the_gpu_already(device):
+    rows = torch.arange(12.0, device="cuda").reshape(6, 2)
+    for dataset in (TensorDataset(rows), [(row,) for row in rows]):
+        batches = [batch for (batch,) in Loader(dataset, 2, mode="val", device=device)]
+        assert {batch.is_cpu for batch in batches} == {device == "cpu"}
+        assert torch.cat(batches).tolist() == rows.tolist()
+
+
+@needs_gpu
+def test_a_batch_transforms_draws_on_a_gpu_resume():
+    def draws(batch):
+        return torch.rand((), device=batch.device).item()
+
+    loader = alone(range(12), 3, device="cuda:0", batch_transform=draws)
+    seen, states = zip(*((batch, loader.state_dict()) for batch in loader.stream(6)), strict=True)
+    loader.load_state_dict(states[1])
+    assert (len(set(seen)), tuple(loader.stream(4))) == (6, seen[2:])

@@ -193,12 +193,17 @@ def test_a_folders_stale_index_is_named(data, change, sign):
         ImageFolder(data / "train", index=index)
 
 
-def test_objects_that_change_under_an_index(data, s3, tmp_path):
+def test_objects_that_change_under_an_index(data, s3):
     url = s3.publish(data / "train")
     dataset = ImageFolder(url, index=indexed(url, f"{url}.index"))
     s3.replace(f"{url}/a/1.png", (data / "train/a/1.png").read_bytes()[::-1])
     with pytest.raises(StorageError, match=r"a/1\.png was replaced"):
         dataset[0]
+
+
+def test_objects_that_are_added_under_an_index(data, s3):
+    url = s3.publish(data / "train")
+    indexed(url, f"{url}.index")
     s3.replace(f"{url}/new/1.png", b"")
     with pytest.raises(StaleIndex, match="new is new"):
         ImageFolder(url, index=f"{url}.index")
