@@ -1,26 +1,35 @@
 """The manual's examples run, its links lead somewhere, and its API page is the public API."""
 
 import ast
+import importlib.util
 import inspect
+import multiprocessing
+import os
 import re
+import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import hvd_data
-from tests.launching import ROOT
+from tests.launching import ROOT, unavailable
+from tests.storage.servers import Minio
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def name(page):
-    return page.name
+    return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def _images(tmp_path, monkeypatch):
+    """`data/train` and `data/val`, in the working directory."""
     random = np.random.default_rng(0)
     for split in ("train", "val"):
         for label in ("ant", "bee", "cat"):
@@ -29,13 +38,63 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 picture = Image.fromarray(random.integers(0, 256, (40, 48, 3), dtype=np.uint8))
                 picture.save(tmp_path / "data" / split / label / f"{number}.jpg")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def _bucket(_images, tmp_path_factory, monkeypatch):
+    """`s3://bucket` on a local server, with those images as loose files, a zip and a shard."""
+    if os.environ.get("HVD_DATA_WITHOUT_EMULATORS"):
+        pytest.skip("the Docker image has no emulators")
+    if Minio.find() is None:
+        unavailable("needs minio, which `make emulators` installs")
+    shutil.make_archive("data", "zip", "data")
+    Path("shards").mkdir()
+    with tarfile.open("shards/train-0.tar", "w") as shard:
+        for number, (path, label) in enumerate(hvd_data.ImageFolder("data/train").samples):
+            Path("label").write_text(str(label))
+            shard.add(path, f"{number}.jpg")
+            shard.add("label", f"{number}.cls")
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        for variable, value in server.environment(server.url).items():
+            monkeypatch.setenv(variable, value)
+        for path in filter(Path.is_file, Path().rglob("*")):
+            server.write(f"s3://bucket/{path}", path.read_bytes())
+        yield
+
+
+def run_examples(page):
     text, namespace = page.read_text(), {}
     for example in EXAMPLE.finditer(text):
         lines_above = "\n" * text.count("\n", 0, example.start(1))
         exec(compile(lines_above + example[1], str(page), "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+def run_examples_on_horovod(page):
+    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    os.environ.update(HOROVOD_CONTROLLER="gloo", HOROVOD_CPU_OPERATIONS="gloo")
+    run_examples(page)
+
+
+@pytest.mark.usefixtures("_images", "forked_workers")
+@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name)
+def test_examples_run(page, request):
+    code = "".join(EXAMPLE.findall(page.read_text()))
+    if "s3://" in code:
+        request.getfixturevalue("_bucket")
+    if "import horovod" not in code:
+        run_examples(page)
+        return
+    if importlib.util.find_spec("horovod") is None:
+        unavailable("needs Horovod")
+    # In a fork, since a Horovod that has been started would stay for the other tests.
+    process = multiprocessing.Process(target=run_examples_on_horovod, args=[page])
+    process.start()
+    process.join(120)
+    process.kill()
+    assert process.exitcode == 0
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -46,8 +105,18 @@ def test_links_lead_somewhere(page):
             assert anchor in slugs, f"{path}#{anchor}"
 
 
+def test_the_pages_that_the_code_names_exist():
+    folders = ("hvd_data", "benchmarks", "examples", "make")
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    text = "".join(path.read_text() for path in paths if path.suffix in (".py", ".sh", ".mk"))
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", text))
+    assert named
+    assert named <= set(map(name, PAGES))
+
+
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+    readme = PAGES[0].read_text()
+    assert [page for page in map(name, PAGES[1:]) if f"({page})" not in readme] == []
 
 
 def public_callables():

@@ -1,4 +1,4 @@
-"""The saved form of a cursor. docs/resuming.md describes the format."""
+"""The saved form of a cursor. docs/states.md describes the format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
