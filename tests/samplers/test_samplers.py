@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subset
 
-from hvd_data import ClassStratifiedSampler, DistributedEvalSampler, ShardedSampler
+from hvd_data import ClassStratifiedSampler, DistributedEvalSampler, ImageList, ShardedSampler
 from tests.probes import Draws, alone
 
 
@@ -93,6 +93,7 @@ def with_labels(**attributes):
     "source",
     [
         torch.tensor([7, 900, 7, 900]),
+        ImageList(np.zeros((4, 2, 2), np.uint8), [7, 900, 7, 900]).targets,
         with_labels(labels=["cat", "dog", "cat", "dog"]),
         with_labels(labels=np.eye(2)[[0, 1, 0, 1]]),
         with_labels(target_indices=[[0, 2], [], [1, 3]]),

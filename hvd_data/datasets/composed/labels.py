@@ -10,6 +10,7 @@ from torch.utils.data import Subset
 
 from hvd_data.datasets.composed.walk import fold, resolve_subsets
 from hvd_data.datasets.ingredients import OwnDataset
+from hvd_data.datasets.list_views import ListView
 from hvd_data.order.keys import Indices
 
 _Labels = tuple[NDArray[Any], NDArray[np.bool_]]  # and which samples have one
@@ -79,7 +80,7 @@ def _raw_labels(source: Any, convert: Callable[[Any, NDArray[Any]], NDArray[Any]
 def _label_array(source: Any) -> NDArray[Any]:
     name = type(source).__name__
     found = [getattr(source, attribute, None) for attribute in ("targets", "labels")]
-    if isinstance(source, list | tuple | range | np.ndarray | torch.Tensor):
+    if isinstance(source, list | tuple | range | ListView | np.ndarray | torch.Tensor):
         found.append(source)
     labels = next((labels for labels in found if labels is not None), None)
     cure = "Give the dataset a `targets` attribute with one class per sample."
