@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its API page is the public API."""
 
 import ast
+import dataclasses
 import importlib.util
 import inspect
 import multiprocessing
@@ -16,6 +17,7 @@ import torch
 from PIL import Image
 
 import hvd_data
+from hvd_data.datasets.options import Options
 from tests.launching import ROOT, unavailable
 from tests.storage.servers import Minio
 
@@ -147,3 +149,33 @@ def test_the_api_page_has_the_real_signature(exported, value):
     parameters = inspect.signature(value).parameters.values()
     real = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     assert ast.dump(ast.parse(f"def f{written}: ...")) == ast.dump(ast.parse(f"def f{real}: ..."))
+
+
+def documented():
+    yield from public_callables()
+    members = {
+        hvd_data.Loader: "epoch step seed errors set_epoch stream state_dict load_state_dict gather"
+        " explain stats",
+        hvd_data.World: "rank size local_rank local_size backend",
+        hvd_data.ClassStratifiedSampler: "set_epoch set_inner_epochs num_classes",
+        hvd_data.Data: "get_loader",
+    }
+    for kind, names in members.items():
+        yield from ((f"{kind.__name__}.{one}", getattr(kind, one)) for one in names.split())
+    if importlib.util.find_spec("horovod") is not None:
+        yield "TorchState", hvd_data.elastic.TorchState
+
+
+def test_help_describes_every_public_argument():
+    lacking = []
+    for exported, value in documented():
+        text = value.__doc__ or ""
+        wanted = set(inspect.signature(value).parameters) - {"self"} if callable(value) else set()
+        if "options" in wanted:
+            wanted |= {field.name for field in dataclasses.fields(Options)}
+        listed = re.findall(r"^ +\**(\w+): ", text, re.MULTILINE)
+        # A list of arguments must be whole. Without one, a sentence may name them.
+        named = re.findall(r"`(\w+)`", text.partition("**options")[2] if listed else text)
+        lacking += [f"{exported}({one})" for one in wanted - {*listed, *named}]
+        lacking += [] if text else [exported]
+    assert lacking == []

@@ -22,8 +22,12 @@ _States = dict[str, list[list[dict[str, Any]]]]
 class TorchState(_HorovodState):  # type: ignore[misc]
     """Horovod's `TorchState`, which also saves, restores and syncs loaders, in place.
 
-    A keyword argument may be a `Loader`, or a list, tuple or dict of them. `commit_at="start"` is
-    for loops that commit before they train on the batch in hand.
+    Args:
+        model: As in Horovod.
+        optimizer: As in Horovod.
+        commit_at: "end" if the loop commits after it has trained on a batch, and "start" if before.
+        **kwargs: Further attributes to keep. Each may be a `Loader`, a list, tuple or dict of
+            loaders, or any value that Horovod takes.
     """
 
     def __init__(

@@ -35,34 +35,42 @@ __getattr__ = old_names(__name__)
 
 
 class PlainLoader(DataLoader[Sample]):
-    """A `DataLoader` whose batches are a pure function of (seed, epoch, position).
+    """A `DataLoader` that divides the data among a job's ranks, and resumes exactly.
 
-    In training, each rank gets its shard of a new shuffle in each pass. The other modes give every
-    rank the whole dataset, in order. The arguments that are not listed mean what they do in torch.
+    In training, each loop over it is the next epoch, and each rank gets its share of a new shuffle.
+    The other modes give every rank the whole dataset, in order. The batches depend only on the
+    seed, the epoch and the position in it.
 
     Args:
         dataset: A map-style dataset, or a stream (an `IterableDataset`).
-        batch_size: Samples a step on each rank. None gives single samples, without a batch axis.
+        batch_size: The samples in one rank's batch. None gives single samples, as in torch.
         shuffle: On in training and off otherwise, unless given. It may name an order: "blocks" or
             "full".
-        sampler: Yields this rank's indices, as `batch_sampler` yields its batches. To share out
-            one that knows no rank, pass `hvd_data.sharded(sampler)`.
+        sampler: Yields this rank's indices. To divide one that knows nothing of ranks, pass
+            `hvd_data.sharded(sampler)`.
+        batch_sampler: Like `sampler`, but yields whole batches of indices.
         num_workers: Processes, or threads on the fast path. The default is this rank's share of
             the cores, and 0 for a stream.
+        collate_fn: Joins samples into a batch, as in torch. The fast path needs the default.
+        pin_memory: Whether batches arrive in pinned memory. A CUDA `device` implies it.
+        drop_last: Whether to drop a short last step. Otherwise training pads it to a multiple of
+            the number of ranks.
         timeout: Seconds without a finished sample that are an error. None is 600, and 0 waits for
             ever.
-        generator: Gives the seed.
-        global_batch_size: Samples a step on all ranks together, in place of `batch_size`.
-        mode: "train", which None means too, or "val", "test", "demo" or "eval".
+        worker_init_fn: Runs in each worker, as in torch. The fast path needs None.
+        multiprocessing_context: How workers are started, as in torch.
+        generator: Gives the seed, in place of `seed`.
+        global_batch_size: The samples in a step on all ranks together, in place of `batch_size`.
+        mode: "train", which None means too, or for evaluation "val", "test", "demo" or "eval".
         shard: Whether each rank gets only its share. On in training and off otherwise.
         presharded: Whether each rank's dataset is its own share already.
-        pad: Whether evaluation shards are padded to equal steps.
+        pad: Whether the ranks' shares are padded to equal lengths in evaluation.
         weights: One for each sample, or "balanced". An epoch then draws with replacement.
-        seed: The same on every rank. None is 0, or the next unused seed where 0 would repeat an
-            epoch that an earlier loader has given.
+        seed: Decides the order and the random draws, and must be the same on every rank. None is 0,
+            or the next unused seed if 0 would repeat an epoch that an earlier loader has given.
         max_errors: How many failed samples a rank tolerates in a pass.
         fast: False runs nothing natively. True makes leaving the fast path an error.
-        world: A detached `World` to play a rank in.
+        world: A `World(rank, size)` to act in, in place of the job's.
         device: Where batches arrive.
         channels_last: Whether tensors of four dimensions get that memory format.
         batch_transform: Takes each batch, on the device, and returns the loop's.
@@ -164,7 +172,7 @@ class PlainLoader(DataLoader[Sample]):
 
     @property
     def seed(self) -> int:
-        """The one that was given, taken from a state, or chosen."""
+        """The seed in use, whether it was given, loaded with a state, or chosen by the loader."""
         return self._epochs.seed
 
     @seed.setter
@@ -173,17 +181,17 @@ class PlainLoader(DataLoader[Sample]):
 
     @property
     def epoch(self) -> int:
-        """The running pass's epoch, or else the next one's."""
+        """The epoch of the running loop, or else of the next one."""
         return self._epochs.cursor.mark.epoch
 
     @property
     def step(self) -> int:
-        """How many steps of that epoch lie behind."""
+        """How many steps of the current epoch are done."""
         return self._epochs.plan().step_at(self._epochs.cursor.mark.position)
 
     @property
     def errors(self) -> list[SampleError]:
-        """This rank's failed samples in the running or last pass."""
+        """This rank's failed samples in the latest pass, with `index`, `path` and `message`."""
         record = latest_record(self._reporting())
         return [] if record is None else list(record.errors.values())
 
@@ -197,17 +205,26 @@ class PlainLoader(DataLoader[Sample]):
         return kind(self._epochs, self._chain, self._options, is_stream)
 
     def stream(self, steps: int | None = None) -> Generator[Any, None, None]:
-        """Yield `steps` batches, or batches without end, across epochs, from where we stand."""
+        """Yield batches across epochs, from where the loader stands.
+
+        Args:
+            steps: How many batches to yield. None never ends.
+        """
         return self._streamed(None if steps is None else whole_number("steps", steps, 0))
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's epoch. A running pass is left alone."""
+        """Choose the epoch of the next pass. A running pass is left alone.
+
+        Args:
+            epoch: Counts from 0. Naming the epoch of a state that was just loaded keeps its
+                position.
+        """
         self._epochs.set_epoch(epoch)
         if self._epochs.cursor.running is None:
             self._epochs.link.tell_sampler(self.epoch)
 
     def gather(self, values: Any) -> Any:
-        """Every rank's results of the last pass, in dataset order, without padding.
+        """Return every rank's results of the last pass, in the dataset's order, without padding.
 
         All ranks must call it.
 
@@ -218,20 +235,26 @@ class PlainLoader(DataLoader[Sample]):
         return gather_results(self._reporting(), values)
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """The position after the last batch that the loop received. Equal on all ranks.
+        """Return the position after the last batch that the loop received, as a small dict.
+
+        It is the same on all ranks, so one of them can save it.
 
         Args:
-            step: How many of this epoch's steps were trained on, where something between the
+            step: How many of this epoch's steps were trained on. Pass it if something between the
                 loader and the loop reads ahead.
         """
         return self._epochs.state(step)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a saved position, at any world size and batch size."""
+        """Go on from a saved position, at any world size and batch size. Call it on every rank.
+
+        Args:
+            state_dict: What `state_dict()` returned, for the same dataset.
+        """
         self._epochs.load(state_dict)
 
     def explain(self) -> str:
-        """Which path reads the samples and, if not the fast one, what prevents it."""
+        """Say which path reads the samples, what prevents the fast one, and what to change."""
         return str(self._chain.explain(self._options()))
 
     def stats(self) -> dict[str, float]:

@@ -27,9 +27,13 @@ _last_horovod_place: Place | None = None
 
 
 class World:
-    """A process's place in a job. `init()` gives the running job's.
+    """A process's place in a job. `hvd_data.init()` returns the running job's.
 
-    `World(rank=2, size=4)` is detached: it plays that rank and never communicates.
+    One that you build yourself is detached: it acts as that rank, and never communicates.
+
+    Args:
+        rank: The rank to act as, from 0.
+        size: The number of ranks.
     """
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
@@ -49,18 +53,22 @@ class World:
 
     @property
     def rank(self) -> int:
+        """This process's number in the job, from 0."""
         return self._locate()[1].rank
 
     @property
     def size(self) -> int:
+        """The number of processes in the job."""
         return self._locate()[1].size
 
     @property
     def local_rank(self) -> int:
+        """This process's number among those on its host, from 0."""
         return self._locate()[1].local_rank
 
     @property
     def local_size(self) -> int:
+        """The number of the job's processes on this host."""
         return self._locate()[1].local_size
 
     def __eq__(self, other: object) -> bool:
@@ -84,7 +92,11 @@ _JOB = _JobWorld()
 
 
 def init() -> World:
-    """Join the job that this process was started in, once, and return its `World`."""
+    """Join the job that this process was started in, and return its `World`.
+
+    Under horovodrun, mpirun or srun it starts Horovod, unless Horovod or torch.distributed is
+    running already. You may call it any number of times.
+    """
     if (launch := _launch_awaiting_horovod()) is not None:
         _start_horovod(launch)
     _locate_job()  # which checks Horovod's size against the launcher's

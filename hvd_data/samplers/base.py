@@ -31,7 +31,7 @@ class RankSampler(Sampler[Any]):
         return self.world.size
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the iterators that are made from now on."""
+        """Use the order of `epoch` from the next loop on. A `Loader` calls this for you."""
         self.epoch = whole_number("epoch", epoch, 0)
 
 

@@ -15,9 +15,16 @@ from hvd_data.samplers.base import RankSampler, step_width
 
 
 class GroupedBatchSampler(RankSampler):
-    """A batch sampler whose every step, on all ranks, comes from one group.
+    """A batch sampler that takes each step's samples, on all ranks, from one group.
 
-    `groups` holds each sample's group: a number, a string, or a row of numbers such as a size.
+    Args:
+        groups: Each sample's group, as a number, a string, or a row of numbers such as a size.
+        batch_size: The samples in one rank's batch.
+        global_batch_size: The samples in a step on all ranks together, in place of `batch_size`.
+        drop_last: Whether to drop each group's short last step. Otherwise it is padded.
+        num_replicas: The number of ranks. The default is the job's.
+        rank: Whose share to give. The default is this process's.
+        seed: Decides the order. It must be the same on every rank.
     """
 
     def __init__(

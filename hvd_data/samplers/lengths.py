@@ -16,18 +16,19 @@ _LARGEST_BUDGET = 2**48
 
 
 class LengthBatchSampler(RankSampler):
-    """A batch sampler whose batches hold samples of like length.
+    """A batch sampler whose batches hold samples of like length, within a budget of tokens.
 
-    An epoch's batches depend on the seed and the epoch alone. Ranks get batches of like cost in a
-    step, and equally many steps.
+    An epoch's batches depend only on the seed and the epoch. All ranks get equally many steps, and
+    batches of like cost in each.
 
     Args:
         lengths: Each sample's length, as a whole number.
-        budget: The most that a batch's samples times its longest length may be, on each rank.
+        budget: The most tokens in one rank's batch, counted as its samples times its longest
+            length.
         max_batch_size: The most samples in a batch.
-        num_replicas: The world size. The default is the job's.
-        rank: The default is this process's.
-        seed: The same on every rank. A `Loader` adds its own.
+        num_replicas: The number of ranks. The default is the job's.
+        rank: Whose share to give. The default is this process's.
+        seed: Decides the order, with the `Loader`'s seed. It must be the same on every rank.
     """
 
     def __init__(

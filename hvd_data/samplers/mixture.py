@@ -12,10 +12,17 @@ from hvd_data.samplers.sharded import ShardSampler
 
 
 class MixtureSampler(ShardSampler):
-    """The parts of a `ConcatDataset`, in the shares of their relative `weights` in every step.
+    """A sampler that mixes the parts of a `ConcatDataset` in fixed proportions, in every step.
 
-    Each part is gone through without replacement, across epochs. `length` is an epoch's samples on
-    all ranks together.
+    It uses every sample of a part before it repeats any, even across epochs.
+
+    Args:
+        concat_dataset: The `ConcatDataset` that the loader reads.
+        weights: One number for each part. Only their ratios matter.
+        length: The samples in an epoch, on all ranks together. The default is the dataset's length.
+        num_replicas: The number of ranks. The default is the job's.
+        rank: Whose share to give. The default is this process's.
+        seed: Decides the order. It must be the same on every rank.
     """
 
     def __init__(

@@ -69,9 +69,20 @@ class ShardSampler(IndexSampler, Distributed):
 
 
 class ShardedSampler(ShardSampler):
-    """A training shard, equally long on all ranks, in constant memory at any length.
+    """A rank's share of a dataset for training, in place of torch's `DistributedSampler`.
 
-    With `repeats`, each drawn sample comes that often in a row, in an epoch of the usual length.
+    All ranks get equally many indices. It takes no memory for the order, whatever the dataset's
+    length. A `Loader` gives this order without a sampler.
+
+    Args:
+        dataset: Anything with a length.
+        num_replicas: The number of ranks. The default is the job's.
+        rank: Whose share to give. The default is this process's.
+        shuffle: Whether each epoch is shuffled anew.
+        seed: Decides the order. It must be the same on every rank.
+        drop_last: Whether to make the shares equal by dropping the last samples. Otherwise the
+            first ones are repeated.
+        repeats: How many times in a row each sample comes. An epoch keeps its length.
     """
 
     repeats = 1
@@ -96,6 +107,16 @@ class ShardedSampler(ShardSampler):
 
 
 class DistributedEvalSampler(ShardSampler):
-    """Indices `rank::size`, with no sample repeated or dropped."""
+    """A rank's share of a dataset for evaluation, with no sample repeated or dropped.
+
+    The ranks' shares may differ in length by one.
+
+    Args:
+        dataset: Anything with a length.
+        num_replicas: The number of ranks. The default is the job's.
+        rank: Whose share to give. The default is this process's.
+        shuffle: Whether to shuffle before dividing. Otherwise a rank gets `rank::num_replicas`.
+        seed: Decides the order. It must be the same on every rank.
+    """
 
     _tail = Tail.EXACT

@@ -30,16 +30,19 @@ def sharded(
     rank: int | None = None,
     seed: int = 0,
 ) -> "SharedSampler":
-    """This rank's share of a sampler or batch sampler that knows no rank.
+    """Divide a sampler or batch sampler that knows nothing of ranks among them.
 
-    Every rank reads all of it under the same seeds, and keeps every size-th index or batch. The
-    end is padded, so that ranks have equal steps. A `Loader`'s state resumes at any world size.
+    Every rank runs all of it with the same seeds, and keeps its own share of the indices or
+    batches. The end is padded so that the ranks have equal steps. A `Loader`'s state resumes at any
+    world size.
 
     Args:
-        sampler: Pass the result as `sampler=` if this yields indices, or else as `batch_sampler=`.
-        num_replicas: The world size. The default is the job's, or a `Loader`'s `world`.
-        rank: The default is as for `num_replicas`.
-        seed: For what the sampler draws. A `Loader` adds its own.
+        sampler: If it yields indices, pass the result as `sampler=`. If it yields batches, pass the
+            result as `batch_sampler=`.
+        num_replicas: The number of ranks. The default is the job's, or that of the `Loader`'s
+            `world`.
+        rank: Whose share to give. The default comes from the same place.
+        seed: Decides what the sampler draws, with the `Loader`'s seed.
     """
     for one in with_inner(sampler):
         is_shard = isinstance(one, RankSampler | DistributedSampler) or keeps_its_place(one)

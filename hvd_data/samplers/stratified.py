@@ -10,10 +10,20 @@ from hvd_data.samplers.classes import class_labels
 
 
 class ClassStratifiedSampler(RankSampler):
-    """A batch sampler: `batch_size` images of each of `classes_per_batch` classes, `a b c a b c`.
+    """A batch sampler whose batches hold equally many images of each of a few classes.
 
-    In one step all ranks have the same classes and different images or, with `unique_classes`,
-    different classes. An epoch deals the classes out `epochs` times.
+    A batch's classes come in the order `a b c a b c`.
+
+    Args:
+        data_source: The labels, or a dataset with `target_indices`, `targets` or `labels`.
+        world_size: The number of ranks. The default is the job's.
+        rank: Whose batches to give. The default is this process's.
+        batch_size: The images of each class in one rank's batch.
+        classes_per_batch: The classes in one rank's batch.
+        epochs: How many times one epoch goes through all the classes.
+        seed: Decides the order. It must be the same on every rank.
+        unique_classes: Whether the ranks get different classes in a step. Otherwise they get
+            different images of the same classes.
     """
 
     def __init__(
@@ -42,10 +52,11 @@ class ClassStratifiedSampler(RankSampler):
 
     @property
     def num_classes(self) -> int:
+        """The number of classes that have samples."""
         return len(self.members)
 
     def set_inner_epochs(self, epochs: int) -> None:
-        """Choose how many times an epoch deals out the classes."""
+        """Make each epoch go through all the classes `epochs` times."""
         self.epochs = whole_number("epochs", epochs, 1)
 
     @property

@@ -38,14 +38,14 @@ def split(
     stratify: bool = False,
     seed: int = 0,
 ) -> list[Subset[Any]]:
-    """Disjoint parts that are the same on every rank and in every release.
+    """Cut a dataset into `Subset`s that are the same on every rank and in every release.
 
     Args:
         dataset: Any map-style dataset. It is left unchanged.
-        fractions: Each part's share, which sum to 1; or its number of samples.
+        fractions: The parts' sizes, as fractions that add up to 1 or as numbers of samples.
         transforms: For each part, what takes the place of the dataset's `transform`.
-        stratify: Whether to share out each class in those proportions.
-        seed: Another one gives other parts.
+        stratify: Whether to divide each class in those proportions.
+        seed: Decides which samples go into which part.
     """
     sizes = _sizes(fractions, len(dataset))
     wholes = [dataset] * len(sizes)

@@ -31,7 +31,8 @@ class ImageFolder(ImageDataset):
         transform: Gets an upright 8-bit RGB Pillow image.
         target_transform: Gets the class index.
         classes: The names to number by. Give a validation set its training set's `classes`.
-        options: The keywords that all datasets take, such as `cache=` and `index=`.
+        **options: `exif`, `cache`, `reduce_to`, `background`, `bits`, `storage_options`, `index`
+            and `disk_cache`, which all datasets take. docs/datasets.md explains them.
     """
 
     files: EncodedImages

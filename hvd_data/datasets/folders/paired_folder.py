@@ -23,7 +23,8 @@ class PairedFolder(PairDataset):
         untagged: "stored" or "upright": how a file without an EXIF orientation lies, where its
             partner has one and the sizes cannot tell.
         targets_are_pictures: Confirms that targets of a few flat colours are no masks.
-        options: The keywords that all datasets take, such as `cache=` and `index=`.
+        **options: `exif`, `cache`, `reduce_to`, `background`, `bits`, `storage_options`, `index`
+            and `disk_cache`, which all datasets take. docs/datasets.md explains them.
     """
 
     def __init__(

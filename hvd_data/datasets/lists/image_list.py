@@ -36,7 +36,9 @@ from hvd_data.vision.transforms.albumentations import apply_transform, is_albume
 
 
 class ImageList(ImageDataset):
-    """`(image, target, *fields)`, less what was not given, from lists or a DataFrame's columns.
+    """A dataset from lists, arrays or a DataFrame's columns.
+
+    An item is `(image, target, *fields)`, without the parts that were not given.
 
     Args:
         images: Paths, URLs or encoded bytes, or a `uint8` array of pictures.
@@ -55,7 +57,8 @@ class ImageList(ImageDataset):
         untagged: "stored" or "upright": how a mask without an EXIF orientation lies, where its
             picture has one and the sizes cannot tell.
         check_order: Whether to refuse masks whose names match the images of other rows.
-        options: The keywords that all datasets take, such as `cache=` and `index=`.
+        **options: `exif`, `cache`, `reduce_to`, `background`, `bits`, `storage_options`, `index`
+            and `disk_cache`, which all datasets take. docs/datasets.md explains them.
     """
 
     _PRIVATE = ("files", "_masks", "_boxes", "_columns", "_has_targets")

@@ -42,7 +42,8 @@ class ImageShards(ImageDataset):
         target_transform: Gets the first field.
         image: The member or column with the image, where there are several.
         fields: The members or columns that follow it. By default the class, where there is one.
-        options: The keywords that all datasets take, such as `cache=` and `index=`.
+        **options: `exif`, `cache`, `reduce_to`, `background`, `bits`, `storage_options`, `index`
+            and `disk_cache`, which all datasets take. docs/datasets.md explains them.
     """
 
     files: EncodedImages

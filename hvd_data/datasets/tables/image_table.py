@@ -21,7 +21,10 @@ from hvd_data.storage.addresses import normalised, parent_and_name
 
 
 class ImageTable(ImageDataset):
-    """`(image, number)` for one label column; `(image, float vector)` for several, or for tags.
+    """A dataset from a label file, such as a CSV file, with a row for each image.
+
+    An item is `(image, number)` for one label column, and `(image, float vector)` for several
+    columns or for tags.
 
     Args:
         table: A row per image, as separated text, JSON Lines (either gzipped), Parquet or xlsx.
@@ -31,11 +34,12 @@ class ImageTable(ImageDataset):
         path_column: The name or position (from 0) of the images' column, if it is not evident.
         label_columns: The same for the label's column, or a list for several.
         classes: The names to number by. Give a validation set its training set's `classes`.
-        tags: What parts several labels in one cell. The label is then a 0/1 vector over `classes`.
+        tags: The separator between a cell's tags. The label is then a 0/1 vector over `classes`.
         missing: The number that a blank cell, or one such as NA, stands for.
         encoding: For text that is not UTF-8, and has no byte order mark.
         sheet: The name or position (from 0) of a workbook's sheet, if it is not evident.
-        options: The keywords that all datasets take, such as `cache=` and `index=`.
+        **options: `exif`, `cache`, `reduce_to`, `background`, `bits`, `storage_options`, `index`
+            and `disk_cache`, which all datasets take. docs/datasets.md explains them.
     """
 
     _PRIVATE = ("files", "_values")

@@ -17,12 +17,12 @@ _SWITCHES = {"train": "do_train", "val": "do_validate", "test": "do_test", "demo
 
 
 class Data:
-    """The loaders that `args` asks for, by mode.
+    """DeepDeblur's `Data`: it builds the loaders that `args` asks for, one for each mode.
 
     Args:
         args: DeepDeblur's options. The built-in datasets read `cache`, `exif`, `reduce_to` too.
         builtin: Use the built-in datasets even where the project has modules `data.<name>`.
-        **loader_options: For every `Loader`.
+        **loader_options: Further keywords of `Loader`, for all of them.
     """
 
     def __init__(self, args: Any, *, builtin: bool = False, **loader_options: Any) -> None:

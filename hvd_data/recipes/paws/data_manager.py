@@ -29,19 +29,23 @@ def make_transforms(
     normalize: bool = False,
     split_seed: int | None = 0,
 ) -> tuple[Transform, Selection]:
-    """`(transform, init_transform)`, both for `init_data`.
+    """Build PAWS's transform, and say which images are labelled.
 
     Args:
-        dataset_name: "imagenet" or "cifar10", with or without "_fine_tune".
+        dataset_name: "imagenet" or "cifar10", with or without "_fine_tune" at the end.
         subset_path: The folder of PAWS's lists of labelled images, or one such list.
-        unlabeled_frac: 0.9 leaves 10% labelled. Below 0 it chooses ImageNet's `val.txt`.
-        training: False gives the centre crop.
-        basic_augmentations: Only a crop and a flip.
-        force_center_crop: For evaluating on training images.
-        crop_scale: The random crop's share of the area.
-        color_jitter: Its strength.
-        normalize: By the dataset's mean and standard deviation.
+        unlabeled_frac: 0.9 leaves 10% of the images labelled. Below 0, it chooses ImageNet's
+            `val.txt`.
+        training: Whether to augment. False gives the centre crop.
+        basic_augmentations: Whether to augment with only a crop and a flip.
+        force_center_crop: Whether to give the centre crop, for evaluating on training images.
+        crop_scale: The least and the greatest part of the area that the random crop keeps.
+        color_jitter: The strength of the colour changes.
+        normalize: Whether to normalise by the dataset's mean and standard deviation.
         split_seed: Chooses CIFAR-10's list or, without a list, the labelled images.
+
+    Returns:
+        The `transform` and the `init_transform` that `init_data` takes.
     """
     family = _family(dataset_name)
     preset, evaluating = PRESETS[family], force_center_crop or not training
@@ -68,7 +72,19 @@ def make_multicrop_transform(
     normalize: bool,
     color_distortion: float,
 ) -> tuple[int, Transform]:
-    """`(num_crops, the transform of a small view)`, for `init_data`."""
+    """Build PAWS's transform for the small views.
+
+    Args:
+        dataset_name: "imagenet" or "cifar10", with or without "_fine_tune" at the end.
+        num_crops: The small views of each image.
+        size: The side of a small view, in pixels.
+        crop_scale: The least and the greatest part of the area that the random crop keeps.
+        normalize: Whether to normalise by the dataset's mean and standard deviation.
+        color_distortion: The strength of the colour changes.
+
+    Returns:
+        `num_crops` and the transform, which `init_data` takes as its `multicrop_transform`.
+    """
     preset = PRESETS[_family(dataset_name)]
     steps = augmenting_steps(preset, size, crop_scale, color_distortion)
     return num_crops, pipeline(steps, preset, normalize)
@@ -93,10 +109,32 @@ def init_data(
     stratify: bool = False,
     drop_last: bool = True,
 ) -> tuple[Any, ...]:
-    """What `semi_supervised_loaders` returns or, for a "_fine_tune" name, `finetune_loader`.
+    """Build PAWS's loaders for ImageNet or CIFAR-10.
 
-    The data lies in `root_path/image_folder`. `world_size=1, rank=0` means the running job's,
-    except that a fine-tuning loader of centre crops, or without `training`, is whole on every rank.
+    Args:
+        dataset_name: "imagenet" or "cifar10", with or without "_fine_tune" at the end.
+        transform: The first result of `make_transforms`.
+        init_transform: The second result of `make_transforms`, which says what is labelled.
+        u_batch_size: The unlabelled images in one rank's batch. Fine-tuning ignores it.
+        s_batch_size: The labelled images of each class in a batch. In fine-tuning without
+            `stratify`, it counts the whole batch.
+        classes_per_batch: The classes in a labelled batch.
+        unique_classes: Whether the ranks get different classes in a step.
+        multicrop_transform: The result of `make_multicrop_transform`.
+        supervised_views: The views of each labelled image.
+        world_size: The number of ranks. The defaults of this and `rank` mean the running job's,
+            except that a fine-tuning loader of centre crops then gives every rank the whole set.
+        rank: This process's rank.
+        root_path: The data lies in `root_path/image_folder`.
+        image_folder: Holds `train/` and `val/`, or CIFAR-10's batch files.
+        training: False reads the whole validation set.
+        copy_data: Whether to keep the files in the disk cache.
+        stratify: Whether fine-tuning batches hold equally many images of a few classes.
+        drop_last: Whether fine-tuning drops a short last batch.
+
+    Returns:
+        What `semi_supervised_loaders` returns or, for a name that ends in "_fine_tune", what
+        `finetune_loader` returns.
     """
     family, selection = _family(dataset_name), init_transform or Selection()
     if not isinstance(selection, Selection):

@@ -37,11 +37,27 @@ def finetune_loader(
     seed: int = 0,
     **loader_options: Any,
 ) -> tuple[Loader[Any], Any]:
-    """`(loader, sampler)`: sharded and shuffled in training, else whole and in order.
+    """Build PAWS's loader for fine-tuning, over any dataset.
 
-    With `stratify`, a training batch holds `batch_size` images of each of `classes_per_batch`
-    classes. `drop_last` defaults to true in training only, and `stratify` ignores it.
-    `labelled` keeps a part of the dataset, as in `semi_supervised_loaders`.
+    Args:
+        dataset: Any dataset with indices. It keeps its own transform.
+        batch_size: The images in one rank's batch or, with `stratify`, those of each class.
+        labelled: The part of the dataset to keep, as in `semi_supervised_loaders`. None keeps all.
+        split_seed: Decides which images a fraction in `labelled` keeps.
+        stratify: Whether a training batch holds equally many images of a few classes.
+        classes_per_batch: The classes in a batch, with `stratify`.
+        unique_classes: Whether the ranks get different classes in a step, with `stratify`.
+        drop_last: Whether to drop a short last batch. The default is to do so in training.
+            `stratify` ignores it.
+        mode: "train" shuffles and divides the data. "val" and the like give every rank all of it,
+            in order.
+        world_size: The number of ranks. The default is the job's.
+        rank: This process's rank. The default is the job's.
+        seed: Decides the order and the random draws.
+        **loader_options: Further keywords of `Loader`.
+
+    Returns:
+        The loader and its sampler.
     """
     training = mode == "train"
     options = _shared_options(rank, world_size, loader_options, training)
@@ -76,21 +92,32 @@ def semi_supervised_loaders(
     rank: int | None = None,
     **loader_options: Any,
 ) -> tuple[Loader[Any], Any, Loader[Any] | None, ClassStratifiedSampler | None]:
-    """`(unlabelled loader, its sampler, labelled loader, its sampler)`, of `[*views, labels]`.
+    """Build PAWS's two training loaders, over any dataset. Both give `[*views, labels]`.
 
     Args:
-        dataset: Of (Pillow image, label). It is not changed.
-        batch_size: Unlabelled images per rank and step.
-        images_per_class: In a labelled batch. At 0 the last two results are None.
-        labelled: A fraction of each class (chosen by `split_seed`), a file of file names or of
+        dataset: Gives (Pillow image, label). It is not changed.
+        batch_size: The unlabelled images in one rank's batch.
+        images_per_class: The images of each class in a labelled batch.
+        labelled: The labelled images, as a fraction of each class, a file of file names or of
             indices, a list of indices, or a dataset.
-        classes_per_batch: In a labelled batch. At 0 the last two results are None.
+        classes_per_batch: The classes in a labelled batch.
         unique_classes: Whether the ranks get different classes in a step.
-        labelled_views: Views of each labelled image.
-        small_views: Small crops that follow each unlabelled image's two large views.
-        preset: "imagenet" or "cifar10": the augmentation, whose colour strength is `jitter`.
-        transform: Replaces the preset's large view, as `small_transform` does its small one.
-        labelled_transform: For the labelled views. The default is the large view's.
+        labelled_views: The views of each labelled image.
+        small_views: The small crops that follow each unlabelled image's two large views.
+        preset: Whose augmentation to use: "imagenet" or "cifar10".
+        jitter: The strength of the preset's colour changes.
+        transform: Replaces the preset's transform for the large views.
+        small_transform: Replaces the preset's transform for the small views.
+        labelled_transform: For the labelled views. The default is that of the large views.
+        split_seed: Decides which images a fraction in `labelled` chooses.
+        seed: Decides the order and the random draws.
+        world_size: The number of ranks. The default is the job's.
+        rank: This process's rank. The default is the job's.
+        **loader_options: Further keywords of `Loader`, for both loaders.
+
+    Returns:
+        The unlabelled loader, its sampler, the labelled loader and its sampler. The last two are
+        None if `images_per_class` or `classes_per_batch` is 0.
     """
     options = _shared_options(rank, world_size, loader_options)
     small_views = whole_number("small_views", small_views, 0)

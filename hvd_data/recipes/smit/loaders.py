@@ -28,7 +28,10 @@ def get_loader(
     builtin: bool = False,
     **kwargs: Any,
 ) -> Loader[Any]:
-    """Square images in [-1, 1]: sharded and augmented in training, else whole and in order.
+    """Build SMIT's loader, which gives square images with values from -1 to 1.
+
+    In training it augments them and divides them among the ranks. In any other mode, every rank
+    gets all of them, in order.
 
     Args:
         mode_data: "faces" for aligned faces, which are resized but never cropped.

@@ -25,13 +25,15 @@ _BYTES = Form(torch.Tensor, torch.uint8)
 
 
 def compile(transform: Any, *, exif: bool = False, strict: bool = False) -> "Compiled":
-    """A picklable callable that gives what `transform` gives, with the same draws, but natively.
+    """Return a faster version of a transform, with the same random draws and results.
 
-    It also takes a path or encoded bytes, in place of `Image.open(path).convert("RGB")`.
+    The result also takes a path or a file's bytes, in place of `Image.open(path).convert("RGB")`.
+    It can be pickled, and its `explain()` says which steps run natively.
 
     Args:
-        transform: Any callable. Steps that are not recognised run as written.
-        exif: Whether to turn a path's or bytes' photograph upright.
+        transform: Any callable, or an albumentations pipeline. Steps that are not recognised run as
+            written.
+        exif: Whether a photograph that is given as a path or as bytes is turned upright.
         strict: Whether a step that is not recognised is an error.
     """
     if not callable(transform):

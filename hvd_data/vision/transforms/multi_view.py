@@ -5,7 +5,13 @@ from typing import Any
 
 
 class MultiView:
-    """`MultiView(t1, t2)(image)` is `[t1(image), t2(image)]`: the image is decoded once."""
+    """A transform that makes several views of one image, which is decoded only once.
+
+    `MultiView(first, second)(image)` is `[first(image), second(image)]`.
+
+    Args:
+        *transforms: One transform for each view. The same one may come several times.
+    """
 
     def __init__(self, *transforms: Callable[[Any], Any]) -> None:
         if not transforms or not all(map(callable, transforms)):
