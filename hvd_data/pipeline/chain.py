@@ -68,7 +68,7 @@ class Chain:
             partial(fetching.fetched, lookahead),
             # Nothing is fetched for a pass that may never come.
             partial(executor.run, upcoming=iter(()) if fetching.is_needed else upcoming),
-            partial(fetching.verified, lookahead),
+            fetching.verified,
             *finishing_stages(options, self._widenings),
         ]
         yield from through(stages, batches)

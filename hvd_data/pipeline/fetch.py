@@ -12,6 +12,7 @@ from hvd_data.datasets.composed.stored import parts_of
 from hvd_data.datasets.composed.walk import BAD_INDEX, leaf_indices, leaves
 from hvd_data.pipeline.batch import Batch, Batches
 from hvd_data.runtime.deadline import Deadline
+from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.latency import Probe
 from hvd_data.storage.fetching.pool import Meter
 from hvd_data.storage.fetching.runs import Wants
@@ -37,7 +38,9 @@ class Fetching:
         self._dataset, self._timeout, self._meter = dataset, timeout, meter
         self._staged, direct = _divided(dataset, add_threads)
         self._watched = {leaf: own for leaf, own in direct.items() if own[0].files is not None}
-        self._audits = {own[0].audit for own in (*self._staged.values(), *direct.values())}
+        self._audits = {part.audit for own in (self._staged | direct).values() for part in own}
+        for audit in self._audits:
+            audit.lapse()
         self.is_needed = bool(self._staged)
         meter.is_used = bool(self._staged or self._watched)
 
@@ -60,10 +63,22 @@ class Fetching:
                     batch.fetched = fetched
                     yield batch
 
-    def verified(self, lookahead: Lookahead, batches: Iterator[Batch]) -> Batches:
+    def verified(self, batches: Iterator[Batch]) -> Batches:
         """After the executor, which may have read a replaced shard, or by a stale index."""
+        try:
+            yield from self._verified(batches)
+        except StorageError:
+            for audit in self._audits:  # another thread met its verdict, and the script is told
+                audit.check()
+            raise
+        for audit in self._audits:
+            audit.finish()
+
+    def _verified(self, batches: Iterator[Batch]) -> Batches:
         for batch in batches:
             for audit in self._audits:  # a worker knows only the verdict from before its start
+                if batch.step.last:  # a loop that counts its steps asks for no more
+                    audit.finish()
                 audit.check()
             batch.fetched = None
             for part, indices in self._wants(self._watched, batch) if self._watched else ():
@@ -72,9 +87,6 @@ class Fetching:
                 names = [part.files.name(number) for number in numbers[:1]]
                 Deadline(self._timeout).run(partial(part.files.check, numbers), names)
             yield batch
-        if lookahead.ranks == 1:  # other ranks would wait for this one in a collective
-            for audit in self._audits:
-                audit.wait()
 
     def _wants(self, parts: PartsByLeaf, batch: Batch) -> Wants:
         if batch.step.keys is not None:

@@ -41,6 +41,8 @@ class FileSet:
             np.uint64,
         )
         self.packed: set[int] = set()
+        # Copies that may belie the index, each with the step that goes through all of it.
+        self.uncompared: dict[int, Step] = {}
         self.disk_cache: DiskCache | None = None
         self.audit = Audit(partial(_checks_of_versions, stores, addresses, infos))
         self._hashes: dict[int, int] = {}
@@ -50,7 +52,7 @@ class FileSet:
     @property
     def is_direct(self) -> bool:
         """Whether the core can read them by itself."""
-        return self.is_local and not self.packed and self.disk_cache is None
+        return self.is_local and not (self.packed or self.uncompared) and self.disk_cache is None
 
     def name(self, number: int) -> str:
         return shown(self.addresses[number])
@@ -101,7 +103,6 @@ class FileSet:
                 self.audit.renew()
                 continue
             self._check_local(number, self.stores.stat(address))
-        self.audit.check()
 
     def local_version(self, number: int) -> Version | None:
         """None if it was replaced: pixels cached from the new file are not this index's."""
@@ -110,20 +111,23 @@ class FileSet:
         _, _, size, modified, _ = version
         return version if (size, modified % 2**63) == self.infos[number] else None
 
-    def read(self, number: int, spans: Sequence[Range]) -> tuple[list[bytes], int]:
-        """With one request for all that the disk cache lacks. Also the bytes that it fetched."""
+    def read(self, number: int, spans: Sequence[Range], *fresh: Range) -> tuple[list[bytes], int]:
+        """With one request for all that the disk cache lacks. Also the bytes that it fetched.
+
+        The pieces end with those of `fresh`, which are not cached.
+        """
         cache = None if number in self.packed else self.disk_cache
         if cache is None:
-            return self.fetch(number, spans)
+            return self.fetch(number, [*spans, *fresh])
         self.check([number])
         since = (self._touched[number],) if number in self._touched else ()
         kept = {span: cache.get((number, *span, *since)) for span in spans}
         lacking = [span for span, data in kept.items() if data is None]
-        pieces, fetched = self.fetch(number, lacking)
-        for span, data in zip(lacking, pieces, strict=True):
+        pieces, fetched = self.fetch(number, [*lacking, *fresh])
+        for span, data in zip(lacking, pieces, strict=False):
             cache.put((number, *span, *since), data)
             kept[span] = data
-        return [kept[span] or b"" for span in spans], fetched
+        return [kept[span] or b"" for span in spans] + pieces[len(lacking) :], fetched
 
     def fetch(self, number: int, spans: Sequence[Range]) -> tuple[list[bytes], int]:
         """The same, past the disk cache."""
@@ -172,4 +176,5 @@ def _checks_of_versions(stores: Stores, addresses: list[str], infos: list[Info])
     def check(address: str, info: Info) -> None:
         check_unchanged(address, stores.stat(address), info)
 
-    return [partial(check, *file) for file in zip(addresses, infos, strict=True)]
+    files = zip(addresses, infos, strict=True)
+    return [partial(check, address, info) for address, info in files if scheme_of(address)]

@@ -19,7 +19,7 @@ from hvd_data.storage.local_files import Version, file_version, hashed_version
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.parts import Part, Spans
 from hvd_data.storage.settings import LARGEST_MEMBER
-from hvd_data.storage.stores.access import Stores, check_unchanged, in_threads
+from hvd_data.storage.stores.access import Stores, in_threads
 from hvd_data.storage.stores.contract import Info, version_of
 
 _FIRST_GUESS = 256 << 10
@@ -52,7 +52,11 @@ class LooseFiles(Part):
         self._usual_size = _FIRST_GUESS
         url = _first_url(names)
         stores.of(url)  # so that a missing client is named now
-        self.is_direct = disk_budget is None and not scheme_of(root) and not url
+        self._is_direct = disk_budget is None and not scheme_of(root) and not url
+
+    @property
+    def is_direct(self) -> bool:
+        return self._is_direct
 
     def address(self, index: int) -> str:
         return joined(self.root, self.names[index])
@@ -94,7 +98,7 @@ class LooseFiles(Part):
             return data, 0
         data, found = self._stores.of(address).read(address)
         if self._listed is not None:
-            check_unchanged(address, found, self._info(index))
+            self._listed.check.check_file(self._listed.rows.item(index), found)
         if cache and key and state == (found if scheme_of(address) else self._state(index)):
             cache.put(key, data)
         self._usual_size += (len(data) - self._usual_size) // 8

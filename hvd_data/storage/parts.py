@@ -17,8 +17,10 @@ from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.members import PLAIN
 from hvd_data.storage.formats.zip import unzipped
 from hvd_data.storage.held import NOT_HELD, Versioned, held
+from hvd_data.storage.index.spot_checks import SpotCheck
 from hvd_data.storage.local_files import Version, hashed_version, stretch_version
 from hvd_data.storage.settings import LARGEST_MEMBER
+from hvd_data.storage.stores.contract import Range
 
 _SIZES_SAMPLED = 64
 
@@ -34,9 +36,9 @@ class Spans(NamedTuple):
 
 class Part(ABC):
     shares_spans = False  # whether several samples come out of one span
-    is_direct = False  # whether the core can read it from local files by itself
     # Whether the pixel cache has the image of that version, which then need not be fetched.
     is_cached: Callable[[Version], bool] | None = None
+    spot_check: SpotCheck | None = None
 
     def __init__(self, length: int, files: FileSet | None, audit: Audit) -> None:
         self._length, self.files, self.audit = length, files, audit
@@ -44,6 +46,11 @@ class Part(ABC):
 
     def __len__(self) -> int:
         return self._length
+
+    @property
+    @abstractmethod
+    def is_direct(self) -> bool:
+        """Whether the core can read it from local files by itself. Once so, it stays so."""
 
     @abstractmethod
     def name(self, index: int) -> str:
@@ -64,15 +71,26 @@ class Part(ABC):
     def in_files(self, indices: Indices) -> InFiles:
         """If it `is_direct`."""
 
+    def read(self, file: int, indices: list[int], spans: list[Range]) -> tuple[list[bytes], int]:
+        """The spans of samples that lie close together in one of `files`, and the bytes fetched."""
+        assert self.files is not None
+        if self.spot_check is None:
+            return self.files.read(file, spans)
+        return self.spot_check.read(file, indices, spans)
+
+    def vouch(self, indices: list[int]) -> None:
+        """For such samples when their pixels come from a cache, and their labels from the index."""
+        if indices and self.files is not None and self.files.uncompared:
+            self.read(self.spans(np.array(indices)).files.item(0), indices, [])
+
     def unpack(self, indices: list[int], data: bytes) -> list[Any]:
         """The value of each sample that lies in one span, or the error that it stands for."""
         return [data] * len(indices)
 
     def load(self, index: int) -> tuple[Any, int]:
         """One sample by itself, and the bytes fetched for it."""
-        assert self.files is not None
         file, start, stop, _ = (int(column[0]) for column in self.spans(np.array([index])))
-        (data,), fetched = self.files.read(file, [(start, stop)])
+        (data,), fetched = self.read(file, [index], [(start, stop)])
         return self.unpack([index], data)[0], fetched
 
     def value(self, index: int) -> Any:
@@ -120,7 +138,10 @@ class Members(Part):
         self._bounds, self._starts, self._lengths, self._name = bounds, starts, lengths, name
         self._zipped = zipped
         self.is_plain = zipped is None  # whether a span is the sample's bytes as they are
-        self.is_direct = self.is_plain and files.is_direct
+
+    @property
+    def is_direct(self) -> bool:
+        return self.is_plain and self.files.is_direct
 
     def name(self, index: int) -> str:
         return self._name(index)

@@ -29,7 +29,7 @@ class GroupedColumn(Members):
         unplaced = np.broadcast_to(np.int8(IN_GROUP), int(bounds[-1]))
         starts, lengths = (arrays.get(f"row.{f}/{column}", unplaced) for f in ("start", "length"))
         super().__init__(files, bounds, starts, lengths, name)
-        self.is_plain = self.is_direct = False
+        self.is_plain = False
         self._column, self._kind = column, index.facts["columns"][column]
         self._footers = index.strings("footers")
         self._group_bounds, self._first_groups = map(index.bounds, ("group.rows", "file.groups"))
@@ -67,7 +67,7 @@ class GroupedColumn(Members):
         group, (known, values), fetched = int(self._groups_of(index)), self._latest, 0
         if group != known:
             file, start, stop, _ = (int(column[0]) for column in self.spans(np.array([index])))
-            (data,), fetched = self.files.read(file, [(start, stop)])
+            (data,), fetched = self.read(file, [index], [(start, stop)])
             _, values = self._latest = group, self._decoded(group, data)
         return self._rows(values, group, [index])[0], fetched
 

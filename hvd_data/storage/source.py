@@ -57,12 +57,17 @@ class PartSource:
         part.audit.check()
         if part.is_direct and part.files is None and held(part.token, index) is NOT_HELD:
             return open_file(part.name(index))
-        return io.BytesIO(part.value(index))
+        value = part.value(index)
+        part.audit.check()  # the disk cache may have stood in
+        return io.BytesIO(value)
 
     def version(self, index: int) -> Version | None:
-        self.part.audit.check()
         value = held(self.part.token, index)
-        return value.version if isinstance(value, Versioned) else self.part.versions([index])[0]
+        if not isinstance(value, Versioned):
+            self.part.vouch([index])
+            value = Versioned(None, self.part.versions([index])[0])
+        self.part.audit.check()
+        return value.version
 
     def fetch(self, indices: Integers) -> InFiles | InMemory:
         self.part.audit.check()

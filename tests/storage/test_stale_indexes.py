@@ -5,10 +5,13 @@ import pickle
 import shutil
 import threading
 from copy import deepcopy
+from functools import partial
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from torch.utils.data import DataLoader
 from torchvision.transforms import PILToTensor
 
 from hvd_data import Advice, ImageFolder, ImageShards, Loader
@@ -124,7 +127,7 @@ def test_an_outage_does_not_end_an_audit():
     with pytest.raises(Outage):
         checks.start([step])
     with pytest.raises(StaleIndex):
-        checks.wait()
+        checks.finish()
 
 
 @pytest.mark.parametrize("largest_unmapped", [0, 10**6])
@@ -179,7 +182,43 @@ def test_an_object_replaced_behind_a_cache(tmp_path, remote, monkeypatch, cache,
     remote.replace(f"{url}/{name}", (tree / name).read_bytes() + b"more")
     with pytest.raises(StorageError):
         ImageFolder(place, **options)[0]
-    monkeypatch.setattr(audit, "_SHORTEST_REST", 0)
-    monkeypatch.setattr(audit, "_REST_FACTOR", 0)
+    monkeypatch.setattr(audit, "_LONGEST_TRUST", 0)
     with pytest.raises(StorageError, match="was replaced"):
-        running[0], running.files.source.part.audit.wait()
+        running[0], running.files.source.part.audit.finish()
+
+
+@pytest.mark.parametrize("cache", [{"cache": "1MB"}, {"disk_cache": "1MB"}], ids=str)
+@pytest.mark.parametrize("inner", ["", "t.tar"])
+@pytest.mark.parametrize(
+    "loader", [Loader, partial(DataLoader, num_workers=1)], ids=["ours", "torch's"]
+)
+def test_the_next_epoch_sees_an_object_replaced_behind_a_cache(tmp_path, s3, cache, inner, loader):
+    tree = write_images(tmp_path / "tree", ["a/0.png", "a/1.png"])
+    run(tree, "tar", "-cf", "t.tar", "a")
+    url, name = s3.publish(tree), inner or "a/0.png"
+    dataset = ImageFolder(f"{url}/{inner}", PILToTensor(), **cache)
+    assert len(list(Loader(dataset, 1))) == 2
+    s3.replace(f"{url}/{name}", (tree / name).read_bytes()[::-1])
+    with pytest.raises(StorageError, match="same size and another version"):
+        next(iter(loader(dataset, 1)))
+
+
+def test_a_long_renewal_takes_a_tenth_of_the_time(monkeypatch):
+    now, renewals = [1000.0], []
+    monkeypatch.setattr(audit, "_AT_ONCE_SECONDS", 2)
+    monkeypatch.setattr(audit, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    checks = audit.Audit(lambda: [lambda: renewals.append(now[0])], started=988)
+    checks.start([])
+    for now[0] in (1001, 1099, 1100, 1101):
+        checks.lapse(), checks.renew(), checks.renew()
+    assert renewals == [1100, 1101]
+
+
+@pytest.mark.parametrize("is_opened_before", [False, True])
+def test_a_replacement_of_the_same_size_makes_an_index_stale(tmp_path, s3, is_opened_before):
+    url = s3.publish(tree := write_images(tmp_path / "tree", ["a/0.png"]))
+    build = partial(ImageFolder, url, index=indexed(url, tmp_path / "index"))
+    dataset = is_opened_before and build()
+    s3.replace(f"{url}/a/0.png", (tree / "a/0.png").read_bytes()[::-1])
+    with pytest.raises(StaleIndex, match="same size and another version"):
+        dataset[0] if dataset else build()

@@ -61,6 +61,8 @@ class Run:
         known = _versions(self.wants)
         lacking = [want for want in self.wants if not _is_cached(want, known.get(want))]
         loaded, fetched = _load(lacking) if lacking else ([], 0)
+        for part in {want.part for want in known}:
+            part.vouch([want.sample for want in known if want.part is part])
         # A file may have been written meanwhile.
         since = _versions([want for want in lacking if known.get(want)])
         values: dict[Want, Any] = {want: Versioned(None, known[want]) for want in known}
@@ -95,7 +97,8 @@ def _load(wants: list[Want]) -> tuple[list[Any], int]:
         value, fetched = head.part.load(head.sample)
         return [value], fetched
     groups = [list(group) for _, group in groupby(wants, lambda w: (w.start, w.stop, w.part))]
-    pieces, fetched = head.part.files.read(head.file, [(g[0].start, g[0].stop) for g in groups])
+    spans = [(group[0].start, group[0].stop) for group in groups]
+    pieces, fetched = head.part.read(head.file, [want.sample for want in wants], spans)
     values = []
     for group, piece in zip(groups, pieces, strict=True):
         values += group[0].part.unpack([want.sample for want in group], piece)

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,16 @@ def index_parquet_shard(file: OpenFile, advance: Callable[[int], None]) -> Index
     index.put_numbers("file.digest", np.frombuffer(hashlib.sha256(footer).digest()[:8], "<i8"))
     advance(file.size)
     return index
+
+
+def numbers_in(
+    footer: bytes, group: int, name: str, start: int, data: bytes
+) -> dict[str, Any] | None:
+    """What the index has of one row group's column of integers. None if `data` is damaged."""
+    with suppress(StorageError), parquet.damage_named(name, StorageError):
+        metadata = parquet.metadata_of(footer)
+        return _numbers(parquet.read_column(metadata, group, name, "number", start, data))
+    return None
 
 
 def _check_rows(file: OpenFile, rows: list[int], columns: int) -> None:

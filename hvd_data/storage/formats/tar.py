@@ -13,13 +13,13 @@ from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import Contents, Member, tidy
 from hvd_data.storage.stores.access import OpenFile
 
-_BLOCK = 512
+BLOCK = 512
 _LARGEST_HEADER = 1 << 20
-_USUAL_RECORD, _LARGEST_RECORD = 20 * _BLOCK, 16 << 20
-_OTHER_RECORDS = (*(_BLOCK * n for n in (100, 126, 200, 1000)), *(1 << n for n in range(14, 25)))
+_USUAL_RECORD, _LARGEST_RECORD = 20 * BLOCK, 16 << 20
+_OTHER_RECORDS = (*(BLOCK * n for n in (100, 126, 200, 1000)), *(1 << n for n in range(14, 25)))
 _REPORT_EVERY = 4 << 20
 _MOST_LINKS_IN_A_ROW = 8
-_END = bytes(_BLOCK)
+_END = bytes(BLOCK)
 _FILES, _EXTENSIONS = (b"0", b"\0", b"7"), (b"x", b"X", b"g", b"L", b"K")
 _HARD_LINK, _SOFT_LINK, _FOLDER, _SPARSE = b"1", b"2", b"5", b"S"
 _PAX_KEY = re.compile(rb"(\d{1,7}) ([^=]+)=")
@@ -39,10 +39,10 @@ def read_tar(
     found, extended = Contents(), dict[bytes, bytes]()
     links: dict[int, tuple[bytes, bytes]] = {}  # kind and target, by the member's number
     reported = position
-    while (header := file.at(position, min(_BLOCK, stop - position))) != _END:
-        if len(header) < _BLOCK:
+    while (header := file.at(position, min(BLOCK, stop - position))) != _END:
+        if len(header) < BLOCK:
             raise _cut(name, "it has no end marker")
-        kind, start = header[156:157], position + _BLOCK
+        kind, start = header[156:157], position + BLOCK
         try:
             size = _checked_size(header, None if kind in _EXTENSIONS else extended.get(b"size"))
             if kind in (_HARD_LINK, _SOFT_LINK, _FOLDER):
@@ -54,7 +54,7 @@ def read_tar(
                 f"{name} is damaged, or is no tar: the header at byte {position:,} {error}. "
                 "Copy or write it again"
             ) from None
-        position = start + size + -size % _BLOCK
+        position = start + size + -size % BLOCK
         if kind in _EXTENSIONS:
             continue
         raw = extended.get(b"path") or _name(header)
@@ -91,9 +91,16 @@ def read_tar(
     return _with_links_followed(found, links) if links else found
 
 
+def announces(header: bytes, name: bytes, size: int) -> bool:
+    """Whether it is the header of that file. In a tar of tars, `name` has more folders."""
+    if len(header) != BLOCK or header[156:157] not in _FILES:
+        return False
+    return _number(header[124:136]) == size and (b"/" + name).endswith(b"/" + tidy(_name(header)))
+
+
 def _is_padding(zeros: int, size: int) -> bool:
     """Writers end with two blocks of zeros, and then fill a record: 10 KiB, or `tar -b`'s."""
-    spare = zeros - 2 * _BLOCK
+    spare = zeros - 2 * BLOCK
     return spare < _USUAL_RECORD or any(spare < r and size % r == 0 for r in _OTHER_RECORDS)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.formats.members import ABSENT, Member
-from hvd_data.storage.formats.tar import read_tar
+from hvd_data.storage.formats.tar import BLOCK, read_tar
 from hvd_data.storage.index.file import Index
 from hvd_data.storage.packed import PackedStrings
 from hvd_data.storage.stores.access import OpenFile
@@ -30,7 +30,7 @@ def index_tar_shard(
 
     def note_label(member: Member) -> None:  # while the bytes around it are at hand
         if member.name[-4:].lower() == b".cls" and member.length <= _LONGEST_NUMBER:
-            labels[member.start] = _whole_number(file.at(member.start, member.length))
+            labels[member.start] = whole_number(file.at(member.start, member.length))
 
     contents = read_tar(file, advance, visit=note_label)
     if contents.loose_links:
@@ -65,6 +65,15 @@ def index_tar_shard(
     index.put_numbers("file.rows", [len(samples)])
     index.put_numbers("file.digest", np.frombuffer(digest.digest()[:8], "<i8"))
     return index
+
+
+def samples_in(stretch: bytes, has_end: bool) -> dict[bytes, dict[bytes, Member]]:
+    """Of a part of a shard that is cut at headers. Nothing, if it is no such thing."""
+    file = OpenFile.over(stretch if has_end else stretch + bytes(2 * BLOCK))
+    try:
+        return dict(_grouped(file.name, read_tar(file, lambda _: None).members))
+    except StorageError:
+        return {}
 
 
 def check_suffixes(name: str, suffixes: list[str]) -> None:
@@ -114,7 +123,7 @@ def _grouped(shard: str, members: list[Member]) -> list[tuple[bytes, dict[bytes,
     return samples
 
 
-def _whole_number(text: bytes) -> int | None:
+def whole_number(text: bytes) -> int | None:
     try:
         return int(text) if abs(int(text)) < 2**63 else None
     except ValueError:

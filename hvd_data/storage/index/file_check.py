@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from hvd_data.advice import advise
-from hvd_data.runtime.launcher import is_first_rank
+from hvd_data.runtime.launcher import find_launch
 from hvd_data.storage.addresses import digest_of, scheme_of
 from hvd_data.storage.cache.locks import own_turn
 from hvd_data.storage.errors import StaleIndex, StorageError
@@ -39,7 +39,7 @@ def check_files(index: Index, files: FileSet, name: str, compare: Compare) -> No
     """A file with the version that the index has is trusted, and any other is a copy.
 
     A copy's size and ends are checked now. Its labels may differ all the same, so the audit goes
-    through it as indexing would, once on each host.
+    through it as indexing would, once on each host. Until then, samples get spot checks.
     """
     marks = cache_folder() / "indexes" / f"checked-{index.checksum:08x}"
     copies = [n for n in _copies(index, files, name) if not _is_marked(marks, files, n)]
@@ -47,10 +47,12 @@ def check_files(index: Index, files: FileSet, name: str, compare: Compare) -> No
     for number, probe in zip(copies, in_threads(partial(_probe, files), copies), strict=True):
         if probe != probes.item(number):
             raise stale_file(name, files, number, "has other content")
-    # All hosts read the same objects, so one rank can look for the whole job.
-    own = [n for n in copies if is_first_rank() or not scheme_of(files.addresses[n])]
-    steps = [partial(_compare_once, marks, compare, files, number) for number in own]
-    if not files.audit.start(steps, _FILES_AT_ONCE) and scheme_of(files.addresses[own[0]]):
+    files.uncompared = {n: partial(_compare_once, marks, compare, files, n) for n in copies}
+    # All hosts read the same objects, so the ranks share those out, and end at about one time.
+    rank, ranks = (launch.place.rank, launch.place.size) if (launch := find_launch()) else (0, 1)
+    own = [n for n in copies if n % ranks == rank or not scheme_of(files.addresses[n])]
+    is_done = files.audit.start([files.uncompared[number] for number in own], _FILES_AT_ONCE)
+    if not is_done and not rank and scheme_of(files.addresses[own[0]]):
         advise(
             f"the index {name} was written for another copy of the data, so all of this one is "
             "read once more in the background, to compare. To save that, run `hvd-data index` on "
@@ -104,14 +106,15 @@ def _is_marked(marks: Path, files: FileSet, number: int) -> bool:
 
 
 def _compare_once(marks: Path, compare: Compare, files: FileSet, number: int) -> None:
-    if not files.infos[number].version:  # nothing would tell that a mark still holds
-        return compare(files, number)
-    mark = marks / files.state(number)
+    has_version = files.infos[number].version  # or nothing would tell that a mark still holds
+    mark = marks / (files.state(number) if has_version else digest_of(files.addresses[number]))
     with own_turn(mark):
-        if not os.path.exists(mark):
+        if number in files.uncompared and not _is_marked(marks, files, number):
             compare(files, number)
-            with suppress(OSError):
-                mark.touch()
+            if has_version:
+                with suppress(OSError):
+                    mark.touch()
+        files.uncompared.pop(number, None)
 
 
 def _probe(files: FileSet, number: int) -> int:

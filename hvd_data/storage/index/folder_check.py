@@ -16,7 +16,7 @@ from hvd_data.storage.index.file import Index
 from hvd_data.storage.index.file_check import origin_of
 from hvd_data.storage.index.trees import HEAD, Sieve, folder_change_time
 from hvd_data.storage.packed import PackedStrings
-from hvd_data.storage.stores.access import Stores, check_unchanged
+from hvd_data.storage.stores.access import Stores, change_between, check_unchanged
 from hvd_data.storage.stores.contract import Info
 
 _FILES_TRIED = 8
@@ -65,14 +65,24 @@ class FolderCheck:
 
     def confirm(self, row: int, found: Info | None = None) -> None:
         """That the file is the one that was indexed, which a cache may then stand in for."""
-        address = joined(self._root, self._names[row][len(self._prefix) :])
+        address = joined(self._root, self._path(row))
         try:
             found = found or self._stores.of(address).stat(address)
         except FileNotFoundError:
             self.seen[row] = 0  # reading it will say so
             return
-        check_unchanged(address, found, self.expected(row))
+        self.check_file(row, found)
         self.seen[row] = found.version
+
+    def check_file(self, row: int, found: Info) -> None:
+        expected = self.expected(row)
+        if change := change_between(expected, found):
+            if self._name is not None:
+                raise self._stale(self._path(row), f"was replaced or cut: {change}")
+            check_unchanged(joined(self._root, self._path(row)), found, expected)
+
+    def _path(self, row: int) -> str:
+        return self._names[row][len(self._prefix) :]
 
     def _compare_local(self, folder: str) -> None:
         address, times = joined(self._root, folder), self._index.arrays.get("folder.changed")
@@ -90,6 +100,7 @@ class FolderCheck:
             folders, files = self._listed(top)
         except AccessDenied:  # keys may be allowed to read and not to list
             self._can_list = False
+            self.seen[[row for _, row in self._samples(self._tops[top])]] = 0
             return
         if is_whole:
             self._compare_names(self._tops[top], set(files))
@@ -115,7 +126,7 @@ class FolderCheck:
             raise self._stale(path, "is new")
 
     def _try_file(self, row: int) -> None:
-        path = self._names[row][len(self._prefix) :]
+        path = self._path(row)
         try:
             size = self._stores.of(self._root).stat(joined(self._root, path)).size
         except FileNotFoundError:

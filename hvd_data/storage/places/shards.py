@@ -18,6 +18,7 @@ from hvd_data.storage.index.file import Index
 from hvd_data.storage.index.file_check import check_files, check_holds
 from hvd_data.storage.index.host import host_index, read_index
 from hvd_data.storage.index.shards import HOLDS, IsImage, compare_shard, index_shards, only_files
+from hvd_data.storage.index.spot_checks import ParquetSpotCheck, WebDatasetSpotCheck
 from hvd_data.storage.parts import Members
 from hvd_data.storage.places.patterns import Sweep, expanded, find_shards
 from hvd_data.storage.stores.access import Stores
@@ -33,6 +34,8 @@ class ShardTable:
         self.is_parquet = index.facts["format"] == "parquet"
         self.bounds = index.bounds("file.rows")
         self._keys = None if self.is_parquet else index.strings("keys")
+        spot_check = ParquetSpotCheck if self.is_parquet else WebDatasetSpotCheck
+        self._spot_check = spot_check(files, index) if files.uncompared else None
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -64,6 +67,11 @@ class ShardTable:
 
     def part(self, *columns: str) -> Members:
         """With several members, each sample has the first of them that it holds."""
+        part = self._part(columns)
+        part.spot_check = self._spot_check
+        return part
+
+    def _part(self, columns: Sequence[str]) -> Members:
         arrays, name = self._index.arrays, partial(self.sample_name, columns)
         starts, lengths = (arrays.get(f"row.{fact}/{columns[0]}") for fact in ("start", "length"))
         if starts is None or lengths is None or lengths.min(initial=0) == IN_GROUP:

@@ -1,6 +1,7 @@
 """A tree of files, the same whether it lies in an archive, a bucket or an indexed folder."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from hvd_data.storage.index.file import Index
 from hvd_data.storage.index.file_check import check_files, check_holds
 from hvd_data.storage.index.folder_check import FolderCheck
 from hvd_data.storage.index.host import host_index, read_index, slow_without_index
+from hvd_data.storage.index.spot_checks import ArchiveSpotCheck
 from hvd_data.storage.index.trees import (
     ARCHIVE,
     FOLDER,
@@ -123,9 +125,11 @@ class Tree:
         if lacking.any():
             lengths = np.where(lacking, -1, lengths.astype(np.int64))
         name = partial(_member_name, self.name, paths)
-        return Members(
-            self.archive, np.array([0, len(rows)]), column("start"), lengths, name, zipped
-        )
+        bounds = np.array([0, len(rows)])
+        part = Members(self.archive, bounds, column("start"), lengths, name, zipped)
+        if self.archive.uncompared:
+            part.spot_check = ArchiveSpotCheck(self.archive, self.index, rows)
+        return part
 
     def _own_names(self) -> Iterator[tuple[int, str]]:
         for rows in self.folders.values():
@@ -148,10 +152,11 @@ def open_tree(
         index = read_index(stores, index_address)
         check_holds(index, FOLDER if place.archive is None else ARCHIVE, shown(index_address))
     if place.archive is None:
+        started = time.monotonic()
         tree = Tree(stores, place, index or _listed(stores, place, sieve), b"", None, disk_budget)
         tree = _at_own_folder(tree) if name else tree
         check = FolderCheck(stores, place.address, tree.index, tree.top, sieve, name)
-        audit = Audit(check.steps_again)
+        audit = Audit(check.steps_again, started)
         audit.start(check.steps() if name else ())
         return replace(tree, check=check, audit=audit)
     archive = FileSet(stores, [place.address], [place.archive])

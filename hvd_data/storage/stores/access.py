@@ -84,6 +84,12 @@ class OpenFile(io.RawIOBase):
         self._position = self._window_start = 0
         self._window = b""
 
+    @classmethod
+    def over(cls, data: bytes) -> "OpenFile":
+        file = cls(Stores(), "", Info(len(data), 0), "bytes in memory")
+        file._window = data
+        return file
+
     def again(self) -> "OpenFile":
         """For another thread."""
         return OpenFile(self._stores, self._address, self._info, self.name)
@@ -120,17 +126,20 @@ class OpenFile(io.RawIOBase):
         return True
 
 
-def check_unchanged(address: str, found: Info, expected: Info) -> None:
+def change_between(expected: Info, found: Info) -> str | None:
     if found.size != expected.size:
-        change = f"it had {expected.size:,} bytes and now has {found.size:,}"
-    elif found.version and expected.version and found.version != expected.version:
-        change = "it has the same size and another version"
-    else:
-        return
-    raise StorageError(
-        f"{shown(address)} was replaced or cut after it was indexed: {change}. Put the old file "
-        "back, or build the dataset again, with a new index if it has one"
-    )
+        return f"it had {expected.size:,} bytes and now has {found.size:,}"
+    if found.version and expected.version and found.version != expected.version:
+        return "it has the same size and another version"
+    return None
+
+
+def check_unchanged(address: str, found: Info, expected: Info) -> None:
+    if change := change_between(expected, found):
+        raise StorageError(
+            f"{shown(address)} was replaced or cut after it was indexed: {change}. Put the old "
+            "file back, or build the dataset again, with a new index if it has one"
+        )
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T], threads: int = 16) -> Iterator[U]:
