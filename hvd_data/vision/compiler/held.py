@@ -14,7 +14,7 @@ from hvd_data.vision.compiler.conversions import is_conversion
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.settings import TransformSettings
 from hvd_data.vision.compiler.shortcuts import has_shortcut, shortcut_class
-from hvd_data.vision.compiler.stages import Stages
+from hvd_data.vision.compiler.stages import Stages, is_cheap
 from hvd_data.vision.compiler.stand_ins import (
     THIS_THREAD,
     StandIn,
@@ -35,7 +35,7 @@ class HeldTransforms:
     """One thread's, for one pass."""
 
     def __init__(self, holder: Any, runner: ProgramRunner, checks: SelfChecks) -> None:
-        found = transforms_in(holder)
+        found = [one for one in transforms_in(holder) if not is_cheap(one)]
         self._compiled: dict[int, Callable[..., Any]] = {
             id(one): _Current(one, runner, checks) for one in found
         }

@@ -15,6 +15,7 @@ from hvd_data.native.program import PILLOW, Form, Shape, form_of
 from hvd_data.vision.compiler.albumentations.noting import Albumentations
 from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 from hvd_data.vision.compiler.companions import CallArguments
+from hvd_data.vision.compiler.conversions import is_conversion
 from hvd_data.vision.compiler.deferred.picture import Deferred, picture_of, pixels_of
 from hvd_data.vision.compiler.deferred.pixels import planes_of
 from hvd_data.vision.compiler.obstacles import Unrecognised, name_of
@@ -42,6 +43,15 @@ def _is_worth_a_copy(stretch: Stretch, is_deferred: bool) -> bool:
     makes_floats = any(form.dtype.is_floating_point for form in program.forms)
     makes_tensors = any(form.kind is not Image.Image for form in program.forms)
     return not codes <= _CHEAP or makes_floats or (is_deferred and makes_tensors)
+
+
+def is_cheap(transform: Any) -> bool:
+    """Whether it only crops, pads and flips, so that its `Stages` would never call the core."""
+    steps = list(flattened(transform))
+    if any(map(is_conversion, steps)):
+        return False
+    stretch = recognise_stretch(steps)
+    return stretch.length == len(steps) and not _is_worth_a_copy(stretch, is_deferred=True)
 
 
 class Stages:

@@ -51,7 +51,7 @@ def crop(image: Image.Image, box: Any = None) -> Edit | None:
     if not _is_size(size := (right - left, bottom - top)):
         return None
     op = fixed_op("crop", *map(constant, (top, left, bottom - top, right - left)))
-    return Edit([op], size, image.mode, methodcaller("crop", box))
+    return Edit([op], size, image.mode, methodcaller("crop", box), is_crop=True)
 
 
 def resize(

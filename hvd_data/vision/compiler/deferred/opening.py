@@ -25,8 +25,17 @@ from hvd_data.vision.compiler.stand_ins import changed, stand_in_for
 from hvd_data.vision.compiler.tally import note_native
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
 
-_OWN = threading.local()
 _MOST_BYTES_A_PIXEL = 16  # a longer file holds more than this picture
+_BYTES_THAT_REPAY_A_CALL = 20_000  # of a file, which the core decodes faster than Pillow does
+
+
+class _ThisThread(threading.local):
+    # The batch's latest deferred file, which tells what the next will be wanted for. Each batch
+    # starts without one, so its pixels do not depend on which worker reads it.
+    last: Pixels | None = None
+
+
+_OWN = _ThisThread()
 
 
 @contextmanager
@@ -53,11 +62,14 @@ class _DeferredFile(Deferred):
             return
         if self.format == "PNG" and not _ends_with_its_pixels(content, self.tile[0][2]):
             return
+        last = _OWN.last
+        if last and last.is_cut_up and len(content) < last.uses * _BYTES_THAT_REPAY_A_CALL:
+            return
         inputs = encoded(content, pillows_pixel_limit())
         unread = Unread([inputs], functools.partial(_in_pillow, self.__class__, content))
         seek_table_memory()
         # A sample with many views needs all of its picture, and the next one will too.
-        is_wanted_whole = getattr(_OWN, "last", None) and _OWN.last.uses > MOST_USES
+        is_wanted_whole = last and last.uses > MOST_USES
         if not is_wanted_whole and core.library().hvd_is_known_sound(content, len(content)):
             pixels = Pixels(self.size, self.mode, unread)
         elif (planes := planes_of(unread, self.mode)) is not None:

@@ -19,6 +19,7 @@ from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 Size = tuple[int, int]  # width, height
 CHANNELS = {"L": 1, "RGB": 3}
 MOST_USES = 2
+_MOST_VIEWS = 12  # as many as multi-crop training takes of one picture
 _FEWEST_PIXELS = 128 * 128
 _OWN = threading.local()
 
@@ -30,6 +31,7 @@ class Edit(NamedTuple):
     size: Size
     mode: str
     in_pillow: Callable[[Image.Image], Image.Image]
+    is_crop: bool = False
 
 
 class Pixels:
@@ -42,6 +44,7 @@ class Pixels:
     def __init__(self, size: Size, mode: str, origin: "Unread | tuple[Pixels, Edit]") -> None:
         self.size, self.mode, self._origin = size, mode, origin
         self.offspring = self.uses = 0
+        self.is_cut_up = False  # whether a mere crop of them has been made
         self._is_kept = False
 
     @classmethod
@@ -59,8 +62,9 @@ class Pixels:
         return None if shape is None else cls(shape[::-1], "RGB", file)
 
     def is_worth_noting(self, edit: Edit) -> bool:
-        """Not for a picture that is being cut into patches."""
-        return self.offspring < MOST_USES or not is_small(edit.size)
+        """Not for a picture that is being cut into patches, which Pillow does in less time."""
+        is_view = self.offspring < _MOST_VIEWS and not (self.is_cut_up or is_small(edit.size))
+        return self.offspring < MOST_USES or is_view
 
     def edited(self, edit: Edit) -> "Pixels":
         if not edit.ops and edit.mode == self.mode:
@@ -79,12 +83,16 @@ class Pixels:
 
     def array(self, *, channels_last: bool = True) -> NDArray[np.uint8]:
         """(h, w, channels), in memory of its own."""
-        planes = self._rendered(self.unread(), channels_last=channels_last)
-        return planes.numpy().transpose(1, 2, 0)
+        return self._made(channels_last=channels_last).numpy().transpose(1, 2, 0)
 
     def image(self) -> Image.Image:
-        image: Image.Image = PILLOW.of(self._rendered(self.unread(), channels_last=True))
+        image: Image.Image = PILLOW.of(self._made(channels_last=True))
         return image
+
+    def _made(self, *, channels_last: bool) -> torch.Tensor:
+        if not isinstance(origin := self._origin, Unread) and origin[1].is_crop:
+            origin[0].is_cut_up = True
+        return self._rendered(self.unread(), channels_last=channels_last)
 
     def _lineage(self) -> Iterator["Pixels"]:
         pixels = self
