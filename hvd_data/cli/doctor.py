@@ -12,12 +12,13 @@ from hvd_data.cli.diagnosis.probe import installed_horovod, probe
 from hvd_data.cli.output import print_json, print_table, progress, say, styled
 from hvd_data.cli.processes import version_of
 from hvd_data.runtime import resources
+from hvd_data.service.access import ServiceError, checked_address
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "bold red", "skipped": "dim"}
 
 
 def register(commands: Commands) -> None:
-    add_command(
+    parser = add_command(
         commands,
         "doctor",
         run,
@@ -28,10 +29,18 @@ def register(commands: Commands) -> None:
         ),
         example="hvd-data doctor\nsrun --ntasks 1 hvd-data doctor --json",
     )
+    parser.add_argument(
+        "--service", metavar="HOST:PORT", help="check only that a job here could use that service"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found = _examine()
+    if arguments.service is not None:
+        found = [_try_service(arguments.service, "--service")]
+    else:
+        found = _examine()
+        if address := os.environ.get("HVD_DATA_SERVICE", "").strip():
+            found.append(_try_service(address, "HVD_DATA_SERVICE"))
     would_run = all(finding.status != "fault" for finding in found)
     if arguments.json:
         print_json({"ok": would_run, "checks": [asdict(finding) for finding in found]})
@@ -73,6 +82,22 @@ def _try_allreduce(controller: Controller) -> Finding:
         "h.init()'` shows more; if MPI or torch has changed, run `hvd-data install-horovod`"
     )
     return Finding("allreduce", "fault", f"{job}: {fault}", cure)
+
+
+def _try_service(address: str, name: str) -> Finding:
+    from hvd_data.service.link import link_to  # which imports NumPy
+
+    try:
+        address = checked_address(address, name)
+        with progress(f"Connecting to the service at {address}"):
+            hosts = link_to(address).hosts
+    except (ServiceError, ValueError) as error:
+        return Finding("service", "fault", "a job could not use it", str(error))
+    if not hosts:
+        cure = f"run `hvd-data serve --join {address}` on a host with cores to spare"
+        return Finding("service", "warning", f"no workers at {address}", cure)
+    workers = f"{sum(hosts)} worker{'s' * (sum(hosts) > 1)}"
+    return Finding("service", "ok", f"{workers} on {len(hosts)} host{'s' * (len(hosts) > 1)}")
 
 
 def _show(found: list[Finding], would_run: bool) -> None:

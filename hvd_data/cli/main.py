@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 
 import hvd_data
-from hvd_data.cli import bench, check, doctor, index, install_horovod, preview
+from hvd_data.cli import bench, check, doctor, index, install_horovod, preview, serve
 from hvd_data.cli.command import CommandError, Parser
 from hvd_data.cli.output import note
 
-COMMANDS = (install_horovod, doctor, check, preview, bench, index)
+COMMANDS = (install_horovod, doctor, check, preview, bench, index, serve)
 
 
 def build_parser() -> Parser:

@@ -12,9 +12,10 @@ from hvd_data.pipeline.options import Options
 from hvd_data.pipeline.pinning import has_accelerator
 from hvd_data.runtime.resources import cores_per_rank
 from hvd_data.runtime.world import local_size
+from hvd_data.service.access import chosen_address
 
 _DEFAULT_TIMEOUT = 600.0
-_FINISHING = {"device": None, "channels_last": False, "batch_transform": None}
+_FINISHING = {"device": None, "channels_last": False, "batch_transform": None, "service": None}
 _FOLLOWED = (
     *("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn", "prefetch_factor"),
     *("multiprocessing_context", "persistent_workers", "max_errors", "fast"),
@@ -100,6 +101,7 @@ class Attributes:
         device = None if values["device"] is None else checked_device(values["device"])
         is_for_cuda = device is not None and device.type == "cuda"
         values["device"] = device
+        values["service"] = chosen_address(values["service"])
         values["pin_memory"] = is_for_cuda or bool(values["pin_memory"] and has_accelerator())
         values["timeout"] = _DEFAULT_TIMEOUT if values["timeout"] is None else values["timeout"]
         was_asked = not self._is_automatic(loader)

@@ -116,6 +116,8 @@ class Pass:
             batch, samples = self._receive(position)
         self._has_failed = False
         self._record.stopwatch.add(samples, asked_at, time.perf_counter() - waiting_since)
+        if batch is not None and self._options.service is not None:
+            self._record.stopwatch.add_served(samples * batch.is_served)
         if batch is None:
             epochs.cursor.run_out(position)
             self._member.has_run_out()

@@ -1,7 +1,7 @@
 """The loader itself. `hvd_data.Loader` adds what frameworks need of it."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -74,6 +74,8 @@ class PlainLoader(DataLoader[Sample]):
         device: Where batches arrive.
         channels_last: Whether tensors of four dimensions get that memory format.
         batch_transform: Takes each batch, on the device, and returns the loop's.
+        service: The address of other hosts that help to compute the batches. None takes it from
+            HVD_DATA_SERVICE, and False uses none.
     """
 
     def __init__(
@@ -105,6 +107,7 @@ class PlainLoader(DataLoader[Sample]):
         device: torch.device | str | int | None = None,
         channels_last: bool = False,
         batch_transform: Callable[[Any], Any] | None = None,
+        service: str | Literal[False] | None = None,
         **dataloader_options: Any,
     ) -> None:
         subclass_names = set(vars(self))
@@ -164,6 +167,7 @@ class PlainLoader(DataLoader[Sample]):
             device=device,
             channels_last=channels_last,
             batch_transform=batch_transform,
+            service=service,
         )
         self._chain.check(self._options())
         self._built = {*vars(self), "_built"} - subclass_names
@@ -261,7 +265,7 @@ class PlainLoader(DataLoader[Sample]):
         """`samples`, `seconds`, `samples_per_second` and `wait_fraction` of the latest pass.
 
         Unless it read plain local files, also `fetched_bytes`, `storage_wait_fraction` and
-        `storage_is_limit`.
+        `storage_is_limit`. With a service, also `service_fraction`.
         """
         record = latest_record(self._reporting())
         return (Stopwatch() if record is None else record.stopwatch).figures()

@@ -17,6 +17,7 @@ _SECONDS_AT_ITS_END = 1.0
 @dataclass
 class Stopwatch:
     samples: int = 0
+    served: int | None = None  # how many of them the service computed, if there is one
     waited: float = 0.0
     seconds: float = 0.0
     meter: Meter = field(default_factory=Meter)
@@ -33,6 +34,9 @@ class Stopwatch:
         self.waited += waited
         self.seconds = time.perf_counter() - self._started
 
+    def add_served(self, samples: int) -> None:
+        self.served = (self.served or 0) + samples
+
     @property
     def storage_is_limit(self) -> bool:
         """Whether the loop waits, and more for bytes than for decoding."""
@@ -45,6 +49,8 @@ class Stopwatch:
             "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
             "wait_fraction": self.waited / self.seconds if self.seconds else 0.0,
         }
+        if self.served is not None:
+            figures["service_fraction"] = self.served / max(self.samples, 1)
         if self.meter.is_used:
             figures["fetched_bytes"] = self.meter.fetched_bytes
             waited = min(self.meter.waited, self.waited)
@@ -56,7 +62,8 @@ class Stopwatch:
         if not self.storage_is_limit:
             return (
                 "Try more num_workers or cores, cache= on the dataset, or a faster disk; "
-                "`hvd-data bench PATH` finds the best worker count."
+                "`hvd-data bench PATH` finds the best worker count, and `hvd-data serve` adds "
+                "the cores of other hosts."
             )
         if self.meter.was_short_of_memory:
             return (

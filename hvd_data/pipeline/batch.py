@@ -25,6 +25,7 @@ class Batch:
     value: Any = None
     errors: dict[int, list[SampleError]] = field(default_factory=dict)
     is_empty: bool = False  # all were left out
+    is_served: bool = False  # another host computed it
 
     def pin_memory(self) -> "Batch":
         """torch's `DataLoader` calls this too, in its own thread."""

@@ -16,6 +16,7 @@ from hvd_data.pipeline.batch import Batch, Batches
 from hvd_data.pipeline.device import copied, pinned_batches
 from hvd_data.pipeline.executors import Executor
 from hvd_data.pipeline.executors.inline import InlineExecutor
+from hvd_data.pipeline.executors.service.executor import Service
 from hvd_data.pipeline.executors.threads import ThreadExecutor
 from hvd_data.pipeline.executors.workers import WorkerExecutor
 from hvd_data.pipeline.explaining import explain
@@ -51,6 +52,7 @@ class Chain:
         self._executor: Executor
         self._widenings: list[Widening | None] = []
         self._has_advised = False
+        self._service: Service | None = None
 
     def run(
         self,
@@ -64,10 +66,13 @@ class Chain:
         executor = self._executor_for(options)
         add_threads = executor.add_threads if isinstance(executor, ThreadExecutor) else None
         fetching = Fetching(self._dataset, options.timeout, meter, add_threads)
+        execute: Callable[..., Batches] = executor.run
+        if (service := self._service_for(options)) is not None:
+            execute = partial(service.run, executor, self._reader, options)
         stages: list[Stage] = [
             partial(fetching.fetched, lookahead),
             # Nothing is fetched for a pass that may never come.
-            partial(executor.run, upcoming=iter(()) if fetching.is_needed else upcoming),
+            partial(execute, upcoming=iter(()) if fetching.is_needed else upcoming),
             fetching.verified,
             *finishing_stages(options, self._widenings),
         ]
@@ -80,6 +85,15 @@ class Chain:
         self._recognised(options)
 
     def explain(self, options: Options) -> str:
+        text, service = self._explain_own_part(options), self._service_for(options)
+        return text if service is None else f"{text} {service.explain()}"
+
+    def _service_for(self, options: Options) -> Service | None:
+        if options.service != (self._service and self._service.address):
+            self._service = None if options.service is None else Service(options.service)
+        return self._service
+
+    def _explain_own_part(self, options: Options) -> str:
         hindrance = self._recognised(replace(options, fast=options.fast and None)).hindrance
         if hindrance is None:
             return explain(self._dataset, None, max(options.num_workers, 1), self._checks)
@@ -98,7 +112,7 @@ class Chain:
         purpose = options, None if found.hindrance else found.datasets
         if purpose != self._built_for:
             native = None if options.fast is False else self._native
-            reader = Reader(
+            self._reader = reader = Reader(
                 self._dataset,
                 options.collate_fn,
                 options.is_batched,

@@ -26,3 +26,4 @@ class Options:
     batch_transform: Callable[[Any], Any] | None
     is_batched: bool  # False with `batch_size=None`
     workers_were_asked_for: bool
+    service: str | None  # its address

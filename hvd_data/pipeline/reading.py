@@ -59,6 +59,8 @@ class Reader:
         return replace(self, _generators=None, **changes)
 
     def read(self, batch: Batch) -> Batch:
+        if not len(batch.keys):
+            return batch
         if self.is_batched and self.collate_fn is default_collate:
             batch.value = stacked_rows(self.dataset, batch.step)
             if batch.value is not None:

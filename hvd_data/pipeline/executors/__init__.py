@@ -1,4 +1,4 @@
-"""What computes batches: the loop's own thread, torch's workers, or the core's threads."""
+"""What computes batches: the loop's thread, torch's workers, the core's threads, other hosts."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -19,4 +19,5 @@ class Executor(Protocol):
         It takes records as far ahead as it likes. A batch's error is raised in its turn, and a
         wait ends by a `Deadline`. Closing the generator abandons the rest, and several runs may
         be open at once. `upcoming` is a guess at the next run's records, to start on early.
+        A record without samples is a blank, and its value does not matter.
         """

@@ -89,7 +89,7 @@ class ThreadExecutor:
 
     def _depth_for(self, batch: Batch) -> int:
         """The batch that the loop waits for, and enough after it to keep every thread busy."""
-        to_fill_threads = ceil_div(self._count, max(len(batch.keys), 1))
+        to_fill_threads = ceil_div(self._count, len(batch.keys) or self._count)
         return 1 + (self._options.prefetch_factor or _DEFAULT_PREFETCH) * to_fill_threads
 
     def _located(self, indices: Indices) -> list[tuple[NativeDataset, Indices, Indices]]:

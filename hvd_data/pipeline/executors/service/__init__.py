@@ -1,0 +1,1 @@
+"""The executor that adds other hosts' workers to the rank's own."""
