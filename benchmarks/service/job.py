@@ -81,7 +81,8 @@ def begin_pictures(folder, kind):
     transform = transforms.Compose([transforms.RandomResizedCrop(224), *ending])
     paths = list(itertools.islice(itertools.cycle(Photos(folder).paths), LENGTH))
     # With a collate_fn and no workers, the rank computes nothing while the service keeps up.
-    dataset = hvd_data.ImageList(paths, [0] * LENGTH, transform=transform)
+    # The cache lets two workers send at a rate at which Ray's idling does not weigh.
+    dataset = hvd_data.ImageList(paths, [0] * LENGTH, transform=transform, cache="500MB")
     loader = hvd_data.Loader(
         dataset,
         BATCH,

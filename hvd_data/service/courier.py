@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 
+from hvd_data.native.blocks import BlockPool
 from hvd_data.service import wire
 from hvd_data.service.access import AUTO, own_address_towards, token_environment
 from hvd_data.service.keeper import hold_node
@@ -60,7 +61,8 @@ class _Courier:
             logging_level=logging.ERROR,
             _node_ip_address=host,
         )
-        self._crew = Crew(self._name, partial(wire.send, self._socket), self._events.put)
+        tell = partial(wire.send, self._socket, pool=BlockPool())
+        self._crew = Crew(self._name, tell, self._events.put)
         nodes = ray.nodes()  # type: ignore[no-untyped-call]
         cores = [int(node["Resources"].get("CPU", 0)) for node in nodes if node["Alive"]]
         wire.send(self._socket, ("connected", list(filter(None, cores))))

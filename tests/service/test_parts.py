@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import socket
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,10 +17,11 @@ from torchvision import tv_tensors
 
 from hvd_data import Loader
 from hvd_data.cli.main import main
+from hvd_data.native.blocks import MOST_BLOCKS, BlockPool
 from hvd_data.native.memory import BatchMemory
 from hvd_data.pipeline.executors.service import answers, files
 from hvd_data.pipeline.executors.service.comparing import are_alike
-from hvd_data.service import node
+from hvd_data.service import node, wire
 from hvd_data.service.shares import job_sizes, share_of, shares, worker_name
 
 
@@ -133,6 +136,40 @@ def test_false_overrides_the_variable(monkeypatch):
     loader = Loader(range(4), num_workers=0, service=False)
     assert len(list(loader)) == 4
     assert "service_fraction" not in loader.stats()
+
+
+def test_a_stream_is_refused(monkeypatch):
+    class Counting(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(range(4))
+
+    stream = Counting()
+    with pytest.raises(ValueError, match=r"Counting, which is a stream.*service=False"):
+        Loader(stream, service="127.0.0.1:1")
+    monkeypatch.setenv("HVD_DATA_SERVICE", "127.0.0.1:1")
+    with pytest.raises(ValueError, match="is a stream"):
+        Loader(stream)
+    assert "stream" in Loader(stream, service=False).explain()
+
+
+def test_answers_that_a_script_keeps_stay_whole_and_hold_few_descriptors():
+    (courier, rank), kept = socket.socketpair(), []
+    before, count = len(os.listdir("/proc/self/fd")), MOST_BLOCKS + 20
+
+    def answer_all(pool):
+        for number in range(2 * count):
+            buffers = [b"abc", np.full(200_001, number % 251, np.uint8)]
+            wire.send(courier, ("answer", number), buffers, pool)
+
+    with courier, rank, ThreadPoolExecutor() as threads:
+        threads.submit(answer_all, BlockPool())
+        for number in range(2 * count):
+            message = wire.receive(rank)
+            if number % 2:  # the others' blocks are written again
+                kept.append(message)
+    for (_, number), (text, content) in kept:
+        assert (bytes(text), len(content), set(content[::999])) == (b"abc", 200_001, {number % 251})
+    assert 0 < len(os.listdir("/proc/self/fd")) - before <= MOST_BLOCKS
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):

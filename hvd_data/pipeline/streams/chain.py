@@ -55,6 +55,11 @@ class StreamChain:
                 f"max_errors={options.max_errors} cannot work with a stream: {name}'s iterator "
                 "ends with its first error. Catch errors inside it, as WebDataset's handler= does."
             )
+        if options.service is not None:
+            raise ValueError(
+                f"The service cannot compute {name}, which is a stream: its batches come one "
+                "after another from one iterator. Pass service=False, or use a map-style dataset."
+            )
         if options.fast:
             raise ValueError(f"fast=True, but {name} is a stream, which has no fast path")
         if options.num_workers > 1 and not self.stream.reaches_workers:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hvd_data.native.memory import BatchMemory
+from hvd_data.native.memory import BatchMemory, tensor_in
 from hvd_data.pipeline.executors.service.files import Stamp
 from hvd_data.pipeline.executors.service.levels import as_levels, fill_from_levels
 
@@ -92,7 +92,7 @@ def _own_class(classes: Sequence[type], place: int) -> type:
 
 
 def _from_bytes(content: Any, dtype: torch.dtype, shape: Any, strides: Any, *kind: Any) -> Any:
-    return _of_kind(torch.from_numpy(content).view(dtype).as_strided(shape, strides), *kind)
+    return _of_kind(tensor_in(content).view(dtype).as_strided(shape, strides), *kind)
 
 
 def _from_levels(
