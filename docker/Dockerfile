@@ -1,4 +1,4 @@
-# Open MPI, SSH, torch, Horovod and hvd_data. docs/docker.md has the arguments for a CUDA image.
+# Open MPI, SSH, torch, Horovod, Ray and hvd_data. docs/docker.md has the arguments for a CUDA image.
 
 # Debian 12, Ubuntu 24.04, or an image that is built on one of them.
 ARG BASE_IMAGE=docker.io/library/debian:12.11-slim
@@ -54,7 +54,8 @@ RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf \
 FROM torch AS runtime
 
 COPY --from=wheels /wheels /opt/wheels
-RUN pip install --no-index /opt/wheels/*.whl
+# With --no-index, the build fails if requirements.txt lacks something.
+RUN pip install --no-index /opt/wheels/horovod-*.whl "$(echo /opt/wheels/hvd_data-*.whl)[ray]"
 
 # Ubuntu's images have a user 1000 already. With "*", only a key opens the account.
 ARG USER_ID=1000
@@ -81,7 +82,7 @@ USER hvd
 WORKDIR /home/hvd/project
 # The tests must see the installed package, and not its source.
 RUN rm -r hvd_data && ln -s /opt/venv/lib/python3*/site-packages/hvd_data .
-ENV HVD_DATA_REQUIRE_LAUNCH=1 HVD_DATA_WITHOUT_EMULATORS=1
+ENV HVD_DATA_REQUIRE_LAUNCH=1 HVD_DATA_WITHOUT_EMULATORS=1 HVD_DATA_WITHOUT_NAMESPACES=1
 CMD ["pytest"]
 
 

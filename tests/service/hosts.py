@@ -22,7 +22,7 @@ _UNSHARE = ["unshare", "--net", "--uts", "--mount", "--pid", "--mount-proc", "--
 @functools.cache
 def obstacle():
     if not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
-        return "network namespaces need unshare, nsenter and ip"
+        return "network namespaces need unshare, nsenter and ip: apt install util-linux iproute2"
     tried = subprocess.run([*_UNSHARE, "ip", "link", "add", "br0", "type", "bridge"], stderr=-1)
     return f"network namespaces cannot be made: {tried.stderr.decode()}" if tried.returncode else ""
 

@@ -1,6 +1,7 @@
 """Real Ray, on hosts made of namespaces. The tests share one service, and go from mild to fatal."""
 
 import json
+import os
 import shutil
 import signal
 import sys
@@ -25,6 +26,8 @@ LONGEST_STEP = 10  # seconds; Ray itself takes 30 or more to give a silent host 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    if os.geteuid() != 0 or os.environ.get("HVD_DATA_WITHOUT_NAMESPACES"):
+        pytest.skip("the service's hosts are network namespaces: they need root, outside the image")
     if obstacle():
         unavailable(obstacle())
     folder = tmp_path_factory.mktemp("hosts")
