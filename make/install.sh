@@ -8,13 +8,14 @@ python=$1 requirement=$2 cpu_index=$3
 pip() { "$python" -m pip --disable-pip-version-check "$@"; }
 say() { echo "==> $*"; }
 installed_torch() { pip list --format freeze | grep '^torch==' || true; }
+index_settings() { pip config list | grep -E "\.((extra-)?index-url|no-index|find-links)='[^']"; }
 
 torch=$(installed_torch)
 if [ -n "$torch" ]; then
     say "Keeping the torch that is installed ($torch)."
 elif [ -z "$cpu_index" ]; then
     say "CPU_TORCH_INDEX is empty, so torch comes from pip's usual index."
-elif pip config list | grep -Eq "\.(index-url|extra-index-url|no-index|find-links)='[^']"; then
+elif index_settings > /dev/null; then
     say "pip has index settings of its own, so torch comes from where they point."
 elif nvidia-smi --list-gpus > /dev/null 2>&1; then
     say "This machine has a GPU, so torch comes from pip's usual index: over 5 GB, with CUDA."
