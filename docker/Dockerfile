@@ -73,7 +73,7 @@ FROM runtime AS test
 
 USER root
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends zip \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends gcc libc6-dev zip \
     && rm -rf /var/lib/apt/lists/*
 RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf \
     pip install "$(echo /opt/wheels/hvd_data-*.whl)[test]"
