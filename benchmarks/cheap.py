@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from hvd_data import Advice, Loader
 
-_SAMPLES, _TOKENS, _ROUNDS = 20_000, 128, 5
+_SAMPLES, _TOKENS, _ROUNDS = 20_000, 128, 15
 
 
 class Windows(Dataset[tuple[torch.Tensor, torch.Tensor]]):

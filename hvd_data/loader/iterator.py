@@ -27,6 +27,7 @@ from hvd_data.pipeline.options import Options
 from hvd_data.runtime.deadline import TimedOut
 
 _passes: "weakref.WeakSet[Pass]" = weakref.WeakSet()
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class Pass:
@@ -66,7 +67,7 @@ class Pass:
             raise StopIteration
         asked_at = time.perf_counter()
         try:
-            with _outside_inference_mode():
+            with _outside_inference_mode() if torch.is_inference_mode_enabled() else _AS_IT_IS:
                 batch = self._advance(asked_at)
         except BaseException as error:
             self._stop_after(error)
@@ -220,8 +221,5 @@ def _close_all() -> None:
 @contextlib.contextmanager
 def _outside_inference_mode() -> Iterator[None]:
     """Buffers, workers and prefetched batches outlive the caller's mode, and must not take it."""
-    if torch.is_inference_mode_enabled():
-        with torch.inference_mode(False), torch.no_grad():
-            yield
-    else:
+    with torch.inference_mode(False), torch.no_grad():
         yield

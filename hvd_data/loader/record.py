@@ -1,6 +1,7 @@
 """What a pass has given to the loop: for `errors`, `stats` and `gather`."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -36,13 +37,15 @@ class Record:
         is_foreign = isinstance(plan, ForeignPlan | SharedPlan)
         self._room = (known_step_count(plan) or _MOST_STEPS_OF_UNKNOWN) if is_foreign else 0
 
-    def add(self, batch: Batch) -> list[int]:
+    def add(self, batch: Batch) -> Sequence[int]:
         """Note a batch, and return the slots that it holds a sample of."""
         if batch.errors:
             self._bad_slots[self._step_count] = list(batch.errors)
         self._note(batch.step)
-        slots = range(len(batch.keys))
-        return [slot for slot in slots if self.substitutes or slot not in batch.errors]
+        slots = range(batch.size)
+        if self.substitutes or not batch.errors:
+            return slots
+        return [slot for slot in slots if slot not in batch.errors]
 
     def skip(self, step: Step) -> None:
         """Note a step whose batch the loop never got."""

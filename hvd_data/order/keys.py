@@ -12,6 +12,8 @@ _MASK = (1 << 64) - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 _FIRST_FACTOR = 0xBF58476D1CE4E5B9
 _SECOND_FACTOR = 0x94D049BB133111EB
+# NumPy takes longer to convert a number than to apply it to a batch's keys.
+_AS_ARRAYS = [np.array(n, np.uint64) for n in (_GOLDEN, _FIRST_FACTOR, _SECOND_FACTOR, 30, 27, 31)]
 
 
 class Purpose(IntEnum):
@@ -37,9 +39,11 @@ class Purpose(IntEnum):
     SPLIT = 20
 
 
-def derive(*parts: int) -> int:
-    """Hash integers, in order, to one 64-bit key (SplitMix64's finaliser, chained)."""
-    key = 0
+def derive(*parts: int, key: int = 0) -> int:
+    """Hash integers, in order, to one 64-bit key (SplitMix64's finaliser, chained).
+
+    It goes on from `key`: `derive(b, key=derive(a)) == derive(a, b)`.
+    """
     for part in parts:
         key = ((key ^ (int(part) & _MASK)) + _GOLDEN) & _MASK
         key = ((key ^ (key >> 30)) * _FIRST_FACTOR) & _MASK
@@ -50,12 +54,14 @@ def derive(*parts: int) -> int:
 
 def absorb(keys: Keys | int, parts: Indices | Keys) -> Keys:
     """One more link of `derive`, over arrays: `absorb(derive(a), [b]) == [derive(a, b)]`."""
-    mixed = (parts.astype(np.uint64) ^ np.asarray(keys, dtype=np.uint64)) + np.uint64(_GOLDEN)
-    mixed ^= mixed >> np.uint64(30)
-    mixed *= np.uint64(_FIRST_FACTOR)
-    mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(_SECOND_FACTOR)
-    mixed ^= mixed >> np.uint64(31)
+    golden, first_factor, second_factor, shift_30, shift_27, shift_31 = _AS_ARRAYS
+    mixed = parts.astype(np.uint64) ^ np.asarray(keys, dtype=np.uint64)
+    mixed += golden
+    mixed ^= mixed >> shift_30
+    mixed *= first_factor
+    mixed ^= mixed >> shift_27
+    mixed *= second_factor
+    mixed ^= mixed >> shift_31
     return mixed
 
 
@@ -71,6 +77,11 @@ def generator_seeds(keys: Keys) -> NDArray[np.uint32]:
     32 bits because both ignore or refuse the rest.
     """
     return absorb(keys[:, None], np.arange(3, dtype=np.int64)[None, :]).astype(np.uint32)
+
+
+def seeds_of(key: int) -> list[int]:
+    """One row of `generator_seeds`."""
+    return [derive(number, key=int(key)) & 0xFFFFFFFF for number in range(3)]
 
 
 def torch_seeds(keys: Keys) -> NDArray[np.uint32]:

@@ -1,5 +1,6 @@
 """Cutting one global order into steps, and dealing each step out to the ranks."""
 
+import bisect
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -43,14 +44,14 @@ class StridedPlan:
             arrays = [np.arange(s.start, s.stop, s.step, dtype=np.int64) for s in shares]
             found = self.order.at(np.concatenate(arrays) % self.length, self.length, epoch)
             pieces = np.split(found, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
-            for offset, end, positions, indices in zip(
-                offsets, bounds[1:], arrays, pieces, strict=True
+            for offset, end, share, positions, indices in zip(
+                offsets, bounds[1:], shares, arrays, pieces, strict=True
             ):
                 yield Step(
                     number=first_number + offset,
                     positions=positions,
                     indices=indices,
-                    padding=int(np.count_nonzero(positions >= self.length)),
+                    padding=len(share) - bisect.bisect_left(share, self.length),
                     end=min(end, self.length),
                     last=offset == count - 1 if self.tail is Tail.DROP else end >= self.stop,
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from hvd_data.order.keys import Keys, Purpose, derive, sample_keys
@@ -15,9 +16,10 @@ from hvd_data.storage.held import Fetched
 class Batch:
     """One step of one rank. Each stage fills in its part. It pickles, so it can go anywhere."""
 
-    # From the plan: the samples, the position after them, and the keys of their random draws.
+    # From the plan: the samples, the position after them, and what decides their random draws.
     step: Step
-    keys: Keys
+    seed: int
+    epoch: int
     collate_key: int
     # From fetching, unless the samples are plain local files or none of this package's.
     fetched: Fetched | None = None
@@ -26,6 +28,15 @@ class Batch:
     errors: dict[int, list[SampleError]] = field(default_factory=dict)
     is_empty: bool = False  # all were left out
     is_served: bool = False  # another host computed it
+
+    @property
+    def size(self) -> int:
+        return len(self.step.indices)
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Of each sample's draws."""
+        return sample_keys(self.seed, self.epoch, self.step.positions, self.step.indices)
 
     def pin_memory(self) -> "Batch":
         """torch's `DataLoader` calls this too, in its own thread."""
@@ -39,5 +50,4 @@ Batches = Generator[Batch, None, None]
 def planned(steps: Iterator[Step], seed: int, epoch: int, rank: int) -> Batches:
     """The first stage."""
     for step in steps:
-        keys = sample_keys(seed, epoch, step.positions, step.indices)
-        yield Batch(step, keys, derive(Purpose.COLLATE, seed, epoch, step.number, rank))
+        yield Batch(step, seed, epoch, derive(Purpose.COLLATE, seed, epoch, step.number, rank))

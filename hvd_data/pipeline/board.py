@@ -1,6 +1,6 @@
 """What each worker is reading, so that a time-out sees progress and can name the sample."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -30,14 +30,13 @@ class Board:
         self._own[0] = index if type(index) is int and abs(index) < 2**63 else _UNNAMED
         return self
 
-    def noting_each(self, keys: Iterable[Any]) -> Iterator[Any]:
-        """The same for a whole batch, at a fraction of the cost."""
+    def read_cheaply(self, dataset: Any, keys: Iterable[Any], samples: list[Any]) -> None:
+        """Add each sample to `samples`. Only the change of index shows that one has ended."""
         with self.noting(None):
             own = self._own
             for key in keys:
                 own[0] = key if type(key) is int else _UNNAMED
-                yield key
-                own[1] += 2
+                samples.append(dataset[key])
 
     def __enter__(self) -> None:
         self._own[1] += 1
@@ -55,4 +54,4 @@ class Board:
             indices = [index for index, count in rows if count % 2]
             return ["a sample" if one == _UNNAMED else sample_name(dataset, one) for one in indices]
 
-        deadline.check(being_read, progress=sum(count // 2 for _, count in rows))
+        deadline.check(being_read, progress=rows)

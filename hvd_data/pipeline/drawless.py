@@ -18,7 +18,8 @@ from hvd_data.order.keys import Keys, generator_seeds
 from hvd_data.order.plan import Step
 from hvd_data.pipeline.board import Board
 from hvd_data.runtime.contents import mentions
-from hvd_data.seeding import first_draws, next_draws, set_seeds
+from hvd_data.seeding import set_seeds
+from hvd_data.seeding.snapshot import Snapshot
 
 _CHEAP_SECONDS = 500e-6  # of CPU for a sample; above it, seeding is not worth saving
 # Code with such names may draw in a later batch, or look at a seed without moving its generator.
@@ -27,8 +28,6 @@ _MAY_DRAW = re.compile(
     "|variate|bernoulli|multinomial|poisson|dropout",
     re.IGNORECASE,
 )
-_SEEDS = (0x5EED1, 0x5EED2, 0x5EED3)
-_UNMOVED = first_draws(_SEEDS)
 
 
 class Drawless:
@@ -39,17 +38,22 @@ class Drawless:
         self._is_decided, self._began = False, time.thread_time()
 
     def read(self, keys: Sequence[Any], board: Board) -> list[Any]:
-        """The batch's first samples: all, or those before a bad one, or none."""
+        """The batch's first samples: all, or those before a bad one, or none.
+
+        It leaves the generators as they were.
+        """
         samples: list[Any] = []
         if not self._is_on:
             self._began = time.thread_time()
             return samples
-        set_seeds(_SEEDS)
+        before = Snapshot()
         with contextlib.suppress(Exception):  # the seeded reading names the sample
-            for key in board.noting_each(keys):
-                samples.append(self._dataset[key])
-        self._is_on = next_draws() == _UNMOVED
-        return samples if self._is_on else []
+            board.read_cheaply(self._dataset, keys, samples)
+        if before.is_current():
+            return samples
+        before.restore()
+        self._is_on = False
+        return []
 
     def note_seeded(self, keys: Keys, may_try: Callable[[], bool]) -> None:
         """Right after a batch whose samples were read under these keys."""
@@ -57,8 +61,11 @@ class Drawless:
             return
         self._is_decided = True
         if time.thread_time() - self._began < _CHEAP_SECONDS * len(keys):
-            is_unmoved = next_draws() == first_draws(generator_seeds(keys[-1:])[0].tolist())
-            self._is_on = is_unmoved and may_try() and not mentions(self._dataset, _MAY_DRAW)
+            after_last = Snapshot()
+            set_seeds(generator_seeds(keys[-1:])[0].tolist())
+            self._is_on = (
+                after_last.is_current() and may_try() and not mentions(self._dataset, _MAY_DRAW)
+            )
 
 
 def stacked_rows(dataset: Any, step: Step) -> list[torch.Tensor] | None:

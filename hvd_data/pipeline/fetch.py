@@ -53,7 +53,7 @@ class Fetching:
             stage = Stage(
                 itertools.chain([first], batches),
                 partial(self._wants, self._staged),
-                max(len(first.keys), 1),
+                max(first.size, 1),
                 max([lookahead.samples, *shared]),
                 self._meter,
             )

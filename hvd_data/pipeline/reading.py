@@ -25,6 +25,7 @@ from hvd_data.seeding.own_generators import OwnGenerators
 from hvd_data.storage.held import holding
 
 Seeds = Sequence[int]  # a row of `generator_seeds`
+Guard = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Reading:
 class Reader:
     """All that it takes to compute a batch from its record. It pickles.
 
-    It seeds the process's generators: outside a worker, use it inside `leaving_generators`.
+    It seeds the process's generators: outside a worker, do that within `leaving_generators`.
     """
 
     dataset: Any
@@ -58,8 +59,8 @@ class Reader:
         """For another pass, or other workers, which must look at the dataset again."""
         return replace(self, _generators=None, **changes)
 
-    def read(self, batch: Batch) -> Batch:
-        if not len(batch.keys):
+    def read(self, batch: Batch, while_seeding: Guard = contextlib.nullcontext) -> Batch:
+        if not batch.size:
             return batch
         if self.is_batched and self.collate_fn is default_collate:
             batch.value = stacked_rows(self.dataset, batch.step)
@@ -67,12 +68,14 @@ class Reader:
                 return batch
         around = self.native.reading(self.dataset) if self.native else contextlib.nullcontext()
         with holding(batch.fetched), around:
-            if self.is_batched and _reads_whole_batches(self.dataset):
-                samples = self._read_at_once(batch)
-            else:
-                samples = self._read_samples(batch)
-            if not batch.is_empty:
-                batch.value = self.collated(samples, batch.collate_key)
+            is_whole = self.is_batched and _reads_whole_batches(self.dataset)
+            keys = batch.step.keys or batch.step.indices.tolist()
+            samples = [] if is_whole else self.generators.drawless.read(keys, self.board)
+            needs_seeds = len(samples) < len(keys) or self.collate_fn is not default_collate
+            with while_seeding() if needs_seeds else contextlib.nullcontext():
+                samples = self._read_at_once(batch) if is_whole else self._completed(batch, samples)
+                if not batch.is_empty:
+                    batch.value = self.collated(samples, batch.collate_key)
         batch.fetched = None
         return batch
 
@@ -113,20 +116,15 @@ class Reader:
             self._generators = _Generators(self.dataset, self.collate_fn)
         return self._generators
 
-    @contextlib.contextmanager
-    def leaving_generators(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(generators_kept())
-            for own in self.generators.all():
-                stack.enter_context(own.kept())
-            yield
+    def leaving_generators(self) -> contextlib.AbstractContextManager[None]:
+        own = self.generators.all()
+        return _keeping(own) if own else generators_kept()
 
-    def _read_samples(self, batch: Batch) -> list[Any]:
-        drawless, step = self.generators.drawless, batch.step
-        samples = drawless.read(step.keys or step.indices.tolist(), self.board)
-        if len(samples) < len(batch.keys):
+    def _completed(self, batch: Batch, samples: list[Any]) -> list[Any]:
+        """The batch's samples, given its first ones."""
+        if len(samples) < batch.size:
             samples += self._read_each(batch, self._sample, first=len(samples))
-            drawless.note_seeded(batch.keys, self._is_plain_python)
+            self.generators.drawless.note_seeded(batch.keys, self._is_plain_python)
         batch.is_empty = not samples
         return samples
 
@@ -218,6 +216,14 @@ class _Generators:
         self._by_part = {id(part): OwnGenerators(part) for part in parts}
         self._count = sum(map(len, self._by_part.values()))
         self.are_any = self._count > 0
+
+
+@contextlib.contextmanager
+def _keeping(generators: list[OwnGenerators]) -> Iterator[None]:
+    with generators_kept(), contextlib.ExitStack() as stack:
+        for own in generators:
+            stack.enter_context(own.kept())
+        yield
 
 
 def _reads_whole_batches(dataset: Any) -> bool:

@@ -2,14 +2,14 @@
 
 import pickle
 import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from hvd_data.order.keys import generator_seeds
+from hvd_data.order.keys import seeds_of
+from hvd_data.seeding.snapshot import Snapshot
 
 
 def set_seeds(seeds: Sequence[int]) -> None:
@@ -21,23 +21,11 @@ def set_seeds(seeds: Sequence[int]) -> None:
 
 
 def seed_generators(key: int) -> None:
-    set_seeds(generator_seeds(np.array([key], dtype=np.uint64))[0].tolist())
+    set_seeds(seeds_of(key))
 
 
 def generator_states() -> Any:
     return random.getstate(), np.random.get_state(legacy=False), torch.default_generator.get_state()
-
-
-def first_draws(seeds: Sequence[int]) -> tuple[float, ...]:
-    """What `next_draws` gives right after `set_seeds(seeds)`: a quick test for any draw."""
-    own = torch.Generator().manual_seed(seeds[2])
-    by_torch = torch.rand((), generator=own, dtype=torch.float64, device="cpu").item()
-    return random.Random(seeds[0]).random(), np.random.RandomState(seeds[1]).random(), by_torch
-
-
-def next_draws() -> tuple[float, ...]:
-    by_torch = torch.rand((), dtype=torch.float64, device="cpu").item()
-    return random.random(), np.random.random(), by_torch
 
 
 def set_generator_states(states: Any) -> None:
@@ -64,11 +52,6 @@ def are_equal(first: Any, second: Any) -> bool:
     return is_same and torch.equal(first[2], second[2])
 
 
-@contextmanager
-def generators_kept() -> Iterator[None]:
-    """Restore the global generators on exit. Costs 0.1 ms: use it per batch, not per sample."""
-    states = generator_states()
-    try:
-        yield
-    finally:
-        set_generator_states(states)
+def generators_kept() -> Snapshot:
+    """`with generators_kept():` restores the global generators on exit."""
+    return Snapshot()

@@ -22,7 +22,7 @@ def assemble(batch: Batch, jobs: Sequence[Job], reader: Reader, read: Callable[[
         batch.value = [*_image_columns(jobs[0]), *columns]
         return
 
-    rows = range(len(batch.keys))
+    rows = range(batch.size)
     places = {
         row: (job, slot) for job in jobs for slot, row in enumerate(job.request.rows.tolist())
     }

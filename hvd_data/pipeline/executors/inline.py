@@ -21,15 +21,14 @@ class InlineExecutor:
         reader = self._reader.anew(board=Board())
         with contextlib.closing(Alarm(Deadline(self._timeout).interval)) as alarm:
             for batch in batches:
-                read = partial(reader.read, batch)
+                read = partial(reader.read, batch, reader.leaving_generators)
                 check = partial(reader.board.check, Deadline(self._timeout), reader.dataset)
-                with reader.leaving_generators():
-                    if threading.current_thread() is threading.main_thread():
-                        alarm.run(read, check)
-                    elif self._timeout and not self._holds_a_connection:
-                        on_a_thread(read, check)  # since no signal would reach this one
-                    else:
-                        read()
+                if threading.current_thread() is threading.main_thread():
+                    alarm.run(read, check)
+                elif self._timeout and not self._holds_a_connection:
+                    on_a_thread(read, check)  # since no signal would reach this one
+                else:
+                    read()
                 yield batch
 
     @cached_property

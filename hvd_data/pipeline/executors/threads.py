@@ -89,7 +89,7 @@ class ThreadExecutor:
 
     def _depth_for(self, batch: Batch) -> int:
         """The batch that the loop waits for, and enough after it to keep every thread busy."""
-        to_fill_threads = ceil_div(self._count, len(batch.keys) or self._count)
+        to_fill_threads = ceil_div(self._count, batch.size or self._count)
         return 1 + (self._options.prefetch_factor or _DEFAULT_PREFETCH) * to_fill_threads
 
     def _located(self, indices: Indices) -> list[tuple[NativeDataset, Indices, Indices]]:
@@ -105,7 +105,7 @@ class ThreadExecutor:
             return _Started(batch, [])
         forms = self._model.forms if self._model.packaging.is_collatable else ()
         outputs = [
-            form.empty(self._memory.tensor, shape, len(batch.keys))
+            form.empty(self._memory.tensor, shape, batch.size)
             for shape, form in zip(self._shapes or (), forms, strict=False)
         ]
         self._memory.trim(2 * len(self._model.forms))
@@ -153,7 +153,7 @@ class ThreadExecutor:
                 pool.wait(job, deadline)
         batch, jobs = started[0].batch, started.popleft().jobs
         other_sized = [rendering for job in jobs for rendering in job.other_sized.values()]
-        if len(other_sized) > len(batch.keys) / 2:
+        if len(other_sized) > batch.size / 2:
             self._shapes = other_sized[0].shapes
         with holding(batch.fetched):
             assemble(batch, jobs, reader, partial(self._read_slowly, deadline))

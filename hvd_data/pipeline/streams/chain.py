@@ -111,8 +111,7 @@ class StreamChain:
         for number in itertools.count():
             lane, is_idle = number % count, number < start.turn % count
             opening = (terms, start.lanes[lane]) if number < count else None
-            keys = np.empty(0, dtype=np.uint64)
-            yield Turn(_NO_STEP, keys, key, lane=lane, opening=opening, is_idle=is_idle)
+            yield Turn(_NO_STEP, 0, 0, key, lane=lane, opening=opening, is_idle=is_idle)
 
     def _executor_for(self, options: Options) -> Executor:
         if options != self._built_for:

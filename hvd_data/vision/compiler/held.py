@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -41,9 +41,12 @@ class HeldTransforms:
         }
         self._changes = _changes(found)
 
-    @contextmanager
-    def compiled(self) -> Iterator[None]:
+    def compiled(self) -> AbstractContextManager[None]:
         """Calls of them from this thread go to the core. Afterwards they are as they were."""
+        return self._standing_in() if self._compiled else nullcontext()
+
+    @contextmanager
+    def _standing_in(self) -> Iterator[None]:
         with changed(self._changes), running(self._compiled):
             yield
 

@@ -51,4 +51,4 @@ class Lane(Generic[Tag]):
 
 def _blank() -> Batch:
     none = np.empty(0, np.int64)
-    return Batch(Step(0, none, none, 0, 0, False, keys=[]), none.astype(np.uint64), 0)
+    return Batch(Step(0, none, none, 0, 0, False, keys=[]), 0, 0, 0)
