@@ -1,5 +1,6 @@
 """The arguments of a loader that decide what is read, and their checks."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -170,7 +171,7 @@ class Settings:
 
 def _check_dataset(dataset: Any) -> None:
     name = type(dataset).__name__
-    if isinstance(dataset, str) or hasattr(dataset, "__fspath__"):
+    if isinstance(dataset, str | os.PathLike):
         raise TypeError(f"dataset={dataset!r} is a path: pass hvd_data.ImageFolder(path)")
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
         raise TypeError(
