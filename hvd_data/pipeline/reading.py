@@ -18,6 +18,7 @@ from hvd_data.order.substitutes import Substitutes
 from hvd_data.pipeline.batch import Batch
 from hvd_data.pipeline.blame import SampleError, blamed
 from hvd_data.pipeline.board import Board
+from hvd_data.pipeline.columns import Columns, gives_columns
 from hvd_data.pipeline.drawless import Drawless, stacked_rows
 from hvd_data.pipeline.native_reading import NativeReading
 from hvd_data.seeding import generators_kept, seed_generators, set_seeds
@@ -80,6 +81,8 @@ class Reader:
         return batch
 
     def collated(self, samples: Any, key: int) -> Any:
+        if isinstance(samples, Columns):
+            return samples.collated()
         if self.collate_fn is not default_collate:  # which draws nothing
             seed_generators(key)
             self.generators.of_collate_fn.seed(key)
@@ -151,6 +154,8 @@ class Reader:
             for own in self.generators.all():
                 own.seed(key)
             with self.board.noting(keys[0]):
+                if self.collate_fn is default_collate and gives_columns(self.dataset):
+                    return Columns(self.dataset[keys])
                 return self.dataset.__getitems__(keys)
 
         keys = list(batch.step.keys or batch.step.indices.tolist())

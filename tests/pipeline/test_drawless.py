@@ -72,3 +72,18 @@ def test_tensors_are_stacked_as_torch_stacks_them(order):
     for ours, theirs in pairs:
         assert type(ours) is type(theirs)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0, check_stride=True)
+
+
+@pytest.mark.parametrize("columns", [None, ["tokens"], ["tokens", "pair"]])
+def test_hugging_face_rows_are_stacked_as_torch_stacks_them(columns):
+    datasets = pytest.importorskip("datasets")
+    rows = [
+        {"tokens": [n, n + 1], "weight": n / 2, "text": f"row {n}", "pair": {"a": n, "b": [n]}}
+        for n in range(7)
+    ]
+    dataset = datasets.Dataset.from_list(rows).shuffle(0)
+    dataset.set_format("torch", columns, output_all_columns=True)
+    for ours, theirs in zip(alone(dataset, 3, mode="val"), DataLoader(dataset, 3), strict=True):
+        assert list(ours) == list(theirs)
+        assert ours.pop("text") == theirs.pop("text")
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0, check_stride=True)
