@@ -77,6 +77,10 @@ class BlockPool:
         for block in [block for block in self._blocks if block.is_free][:-most_spare]:
             self._blocks.remove(block)
 
+    def keep_latest(self, count: int) -> None:
+        """Give up all other blocks. Those in use go with their last user."""
+        del self._blocks[:-count]
+
 
 def leased(memory: mmap.mmap, forks: int | None = None) -> NDArray[np.uint8]:
     """The block is free again once this array and all its slices have gone."""

@@ -1,6 +1,6 @@
 """`default_collate` in a worker, leaving the stacking to the batch's shipment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,12 +24,25 @@ def collated(values: Any) -> Any:
             return [collated(column) for column in zip(*values, strict=True)]
         if type(first) is dict:
             return {key: collated([one[key] for one in values]) for key in first}
-        # Any other subclass decides for itself what stacking gives.
-        if type(first) in (torch.Tensor, tv_tensors.Image, tv_tensors.Mask) and all(
+        if is_stackable(first) and all(
             is_plain(one) and (one.dtype, one.shape) == (first.dtype, first.shape) for one in values
         ):
             return Stack(values)
     return default_collate(values)
+
+
+def with_leaves(sample: Any, change: Callable[[Any], Any]) -> Any:
+    """With `change` applied in order to all that `collated` finds in its containers."""
+    if type(sample) in (tuple, list):
+        return type(sample)([with_leaves(part, change) for part in sample])
+    if type(sample) is dict:
+        return {key: with_leaves(part, change) for key, part in sample.items()}
+    return change(sample)
+
+
+def is_stackable(value: Any) -> bool:
+    """Any other subclass decides for itself what stacking gives."""
+    return type(value) in (torch.Tensor, tv_tensors.Image, tv_tensors.Mask) and is_plain(value)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

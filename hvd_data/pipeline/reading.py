@@ -51,6 +51,8 @@ class Reader:
     substitutes: Substitutes | None  # None leaves a bad sample out
     native: NativeReading | None
     board: Board = field(default_factory=Board)
+    # It gets each sample as soon as that is read, and gives an equal one.
+    stow: Callable[[Any], Any] | None = None
     _generators: "_Generators | None" = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,12 +139,12 @@ class Reader:
         return not is_native and not self.generators.are_any
 
     def _read_each(self, batch: Batch, read: Callable[[Any], Any], first: int = 0) -> list[Any]:
-        samples = []
+        samples: list[Any] = []
         for slot, seeds in enumerate(generator_seeds(batch.keys[first:]).tolist(), first):
             reading = self.read_slot(batch, slot, seeds, read)
             if self.generators.were_made_late():
                 reading = self.read_slot(batch, slot, seeds, read)
-            samples += reading.samples
+            samples += map(self.stow, reading.samples) if self.stow else reading.samples
             if reading.errors:
                 batch.errors[slot] = reading.errors
         batch.is_empty = not samples

@@ -2,14 +2,18 @@
 
 import os
 import pickle
+import weakref
 from multiprocessing.reduction import ForkingPickler
 from types import SimpleNamespace
 
+import pytest
 import torch
+from torch.utils.data import default_collate
 from torchvision import tv_tensors
 
 from hvd_data.native.memory import BatchMemory
-from hvd_data.pipeline.shipping import Shipment
+from hvd_data.pipeline.collating import collated
+from hvd_data.pipeline.shipping import Shipment, Stowage
 
 
 def shipped(value, memory):
@@ -62,3 +66,46 @@ def test_keeping_the_masks_does_not_keep_the_pictures(monkeypatch):
     masks = [shipped(batch, memory)[1] for _ in range(5)]
     assert sum(size > batch[0].nbytes for size in sizes) == 1
     assert all(torch.equal(one, batch[1]) for one in masks)
+
+
+def stowed(samples, memory, batch_size):
+    stowage = Stowage(memory, batch_size)
+    value = collated([stowage.stowed(sample) for sample in samples])
+    return pickle.loads(ForkingPickler.dumps(Shipment(value, memory, stowage)))
+
+
+def sample_of(number, dtype=torch.float32):
+    views = [torch.rand(3, 80, 90).to(dtype), torch.rand(90, 80, 3).permute(2, 0, 1)]
+    mask = tv_tensors.Mask(torch.randint(9, (100, 100)))
+    return views, {"mask": mask, "name": str(number), "few": torch.rand(4)}, number
+
+
+@pytest.mark.parametrize("odd_one", [None, 0, 2])
+@pytest.mark.parametrize("count", [3, 4])
+def test_stowed_samples_arrive_as_default_collate_makes_them(count, odd_one):
+    samples = [sample_of(n, torch.float64 if n == odd_one else torch.float32) for n in range(count)]
+    (views, fields, numbers), expected = stowed(samples, BatchMemory(), 4), default_collate(samples)
+    assert fields.pop("name") == expected[1].pop("name")
+    torch.testing.assert_close([views, fields, numbers], expected, rtol=0, atol=0)
+    assert type(fields["mask"]) is type(expected[1]["mask"])
+
+
+def test_a_stowed_batch_is_not_copied_again_and_its_samples_are_let_go(monkeypatch):
+    memory = BatchMemory()
+    stowage, first = Stowage(memory, 2), torch.rand(3, 80, 90)
+    value = collated([stowage.stowed(first), stowage.stowed(first + 1)])
+    expected, gone = torch.stack([first, first + 1]), weakref.ref(first)
+    del first
+    monkeypatch.delattr(torch, "stack")
+    assert gone() is None
+    assert torch.equal(
+        pickle.loads(ForkingPickler.dumps(Shipment(value, memory, stowage))), expected
+    )
+
+
+def test_a_worker_that_is_ahead_keeps_only_its_latest_blocks():
+    memory = BatchMemory()
+    held = [shipped(torch.full((90_000,), value), memory) for value in (1.0, 2.0, 3.0, 4.0, 5.0)]
+    assert [one.unique().item() for one in held] == [1, 2, 3, 4, 5]
+    del held
+    assert len(memory._blocks) == 2

@@ -18,7 +18,7 @@ from hvd_data.native.memory import BatchMemory
 from hvd_data.pipeline.batch import Batch
 from hvd_data.pipeline.collating import collated
 from hvd_data.pipeline.reading import Reader
-from hvd_data.pipeline.shipping import Shipment
+from hvd_data.pipeline.shipping import Shipment, Stowage
 from hvd_data.runtime.forking import reopen_files
 from hvd_data.runtime.world import worker_name
 
@@ -68,7 +68,10 @@ class BatchDataset:
         memory = vars(self).setdefault("_hvd_data_memory", BatchMemory())
         if reader.collate_fn is default_collate:
             reader.collate_fn = collated
-        return _Pickled(Shipment(reader.read(key), memory))
+        stowage = Stowage(memory, len(key.keys))
+        if reader.collate_fn is collated and reader.is_batched:
+            reader.stow = stowage.stowed
+        return _Pickled(Shipment(reader.read(key), memory, stowage))
 
 
 class _Pickled:
