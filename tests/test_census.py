@@ -30,7 +30,7 @@ PATHS = {
     **dict.fromkeys(["clip_evaluation", "data_frame", "fixmatch", "own_dataset"], (HEAD, FAST)),
     **dict.fromkeys(["reference_classification", "reference_segmentation"], (HEAD, FAST)),
     **dict.fromkeys(["seeded_workers", "simclr", "tensors", "two_transforms"], (HEAD, FAST)),
-    "super_resolution": (HEAD,),
+    **dict.fromkeys(["patches", "super_resolution"], (HEAD,)),
     "with_albumentations": (GENERAL, FAST),
 }
 

@@ -229,7 +229,21 @@ def test_pixels_that_are_asked_for_again_and_again_are_kept(monkeypatch):
         for left in range(5):
             np.array(blurred.crop((left, 0, 50, 50)))
         del image, blurred
-    assert runs == [3, 3, 2, 1, 1, 1]
+    assert runs == [3, 3, 2, 0]  # the third crop and those after it are Pillow's
+
+
+def test_once_a_file_is_cut_into_patches_the_batchs_modest_files_are_pillows():
+    content = encoded(picture(90, 70), "JPEG")
+
+    def patches():
+        image = Image.open(io.BytesIO(content)).convert("RGB")
+        was_deferred = isinstance(image, Deferred)
+        return was_deferred, [np.array(image.crop((n, n, n + 9, n + 9))).tolist() for n in range(5)]
+
+    for _batch in range(2):
+        with opening_deferred():
+            found = [patches() for _ in range(3)]
+        assert found == [(is_first, patches()[1]) for is_first in (True, False, False)]
 
 
 def test_other_threads_and_later_code_see_pillow_as_it_was():
