@@ -4,16 +4,14 @@
 
 PEERS ?= $(or $(HVD_DATA_PEERS),.venv-peers)
 FFCV := ffcv==1.0.2
-RELEASE := 91796d6
-RELEASE_STAMP := build/release/$(RELEASE).stamp
 SPEED_JSON := build/speed$(if $(ARGS),-rows).json
 
-.PHONY: bench bench-speed bench-census bench-cheap bench-polling bench-peers bench-release
+.PHONY: bench bench-speed bench-census bench-cheap bench-polling bench-peers
 
 # storage.mk adds bench-storage.
 bench: bench-speed ## Run bench-speed and bench-storage
 
-bench-speed: setup bench-release ## Time every pipeline against a stock DataLoader, and others
+bench-speed: setup ## Time every pipeline against a stock DataLoader, and others
 	HVD_DATA_PEERS=$(PEERS) $(BIN)/python -m benchmarks.speed --json $(SPEED_JSON) $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.speed.publish $(SPEED_JSON))
 
@@ -25,17 +23,6 @@ bench-cheap: setup ## Compare the CPU that cheap samples cost with a DataLoader'
 
 bench-polling: setup ## Measure what Horovod's idle polling takes from the loader
 	$(BIN)/python -m benchmarks.speed.polling $(or $(ARGS),--page docs/speed.md)
-
-bench-release: $(RELEASE_STAMP) ## Build the last release in build/release, for `make bench`
-
-$(RELEASE_STAMP): | packages
-	@if git cat-file -e '$(RELEASE)^{commit}' 2> /dev/null; then \
-		rm -rf $(@D) && mkdir -p $(@D) && git archive $(RELEASE) | tar -x -C $(@D) \
-		&& (cd $(@D) && $(abspath $(BIN))/python setup.py --quiet build_ext --inplace) \
-		&& rm -r $(@D)/benchmarks $(@D)/tests \
-		&& find $(@D)/hvd_data -name '*.so' | grep -q . && touch $@; \
-	else echo "The comparisons with the release will be skipped: they need commit $(RELEASE)," \
-		"which a clone with git's whole history has." >&2; fi
 
 # The .pth file lends this environment the torch of .venv, which saves several gigabytes.
 bench-peers: packages ## Install DALI, FFCV, Grain and TurboLoader for `make bench`

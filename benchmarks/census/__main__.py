@@ -4,6 +4,7 @@ example: python -m benchmarks.census dino moco --seconds 1
 """
 
 import argparse
+import statistics
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,6 @@ from benchmarks.speed.corpus import SOURCES, Trees, default_corpus
 from hvd_data.cli.bench.runner import Feed
 from hvd_data.cli.output import note
 
-GOAL = 2.5
 _COLUMNS = ("Set-up", "Stock, images/s", "Gain", "Path", "Edits", "Gain after them", "Path")
 
 
@@ -91,9 +91,9 @@ def markdown(timings: dict[SetUp, list[Timing]], seconds: float) -> str:
     ranked = sorted(timings, key=lambda set_up: -unchanged[set_up])
     lines = [_COLUMNS, ["---"] * len(_COLUMNS), *(cells(one, *timings[one]) for one in ranked)]
     return (
-        f"**Unchanged, {sum(gain >= GOAL for gain in unchanged.values())} of {len(timings)} reach "
-        f"{GOAL:g} times the stock loader's rate.** After the edits, "
-        f"{sum(gain >= GOAL for gain in edited)} do. "
+        f"**Over these {len(timings)} set-ups, the median gain is "
+        f"{statistics.median(unchanged.values()):.1f} times unchanged, and "
+        f"{statistics.median(edited):.1f} times after the edits.** "
         f"Measured on {report.machine()}; at least {seconds:g} s for each form.\n\n"
     ) + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -1,4 +1,4 @@
-"""Time hvd_data against a stock DataLoader, its last release and its peers, and print the table.
+"""Time hvd_data against a stock DataLoader and other loaders, and print the table.
 
 example: python -m benchmarks.speed jpeg cached --seconds 2 --no-peers
 """
@@ -16,7 +16,7 @@ from benchmarks.speed.contenders import Contender
 from benchmarks.speed.contest import arena, contest
 from benchmarks.speed.corpus import Trees, default_corpus
 from benchmarks.speed.rows import ROWS, Row
-from benchmarks.speed.verdicts import Result, has_failed, judge
+from benchmarks.speed.verdicts import Result, has_failed, judge, remarks
 from hvd_data.cli.output import note
 
 NAMES = [*(row.name for row in ROWS), "memory"]
@@ -78,7 +78,7 @@ def main() -> int:
     for row in (row for row in ROWS if row.name in arguments.rows):
         races.setdefault(row.race or row.name, []).append(row)
     results = {"machine": report.machine(), "seconds": arguments.seconds}
-    results |= {"rows": [], "timings": {}, "memory": []}
+    results |= {"rows": [], "timings": {}, "memory": [], "peaks": []}
     with arena() as trees:
         try:
             for name, rows in races.items():
@@ -88,10 +88,13 @@ def main() -> int:
             if "memory" in arguments.rows:
                 note("memory")
                 results["memory"] = memory.measure(trees, trees.cores)
+                results["peaks"] = memory.beside_stock(trees)
         finally:  # Minutes of timings are not lost to a failure or to Ctrl-C.
             if arguments.json:
                 arguments.json.write_text(json.dumps(results, indent=2) + "\n")
             print(report.markdown(results))
+            for remark in remarks(results):
+                note(remark)
     return any(map(has_failed, results["rows"]))
 
 

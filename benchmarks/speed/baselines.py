@@ -127,6 +127,10 @@ def cifar(root: Path, workers: int) -> DataLoader:
     return stock_loader(cifar_dataset(root), CIFAR_BATCH, workers)
 
 
+def camera(root: Path, workers: int) -> DataLoader:
+    return stock_loader(ImageFolder(root, crop_transform()), CAMERA_BATCH, workers)
+
+
 def drafted(path: str) -> Image.Image:
     image = Image.open(path)
     image.draft("RGB", (REDUCE_TO, REDUCE_TO))

@@ -1,7 +1,7 @@
 """Describing a loader that takes part in a race."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +33,7 @@ class Contender:
     files: str = "photos"  # a folder of `Trees`
     label: str = "hvd_data"
     workers: Callable[[int], list] = automatic  # the counts to try on so many cores
-    start: Literal["fork", "peers", "release", "horovodrun"] = "fork"
+    start: Literal["fork", "peers", "horovodrun"] = "fork"
     needs: tuple[str, ...] = ()  # optional modules
     before_turn: Callable[[Path], None] | None = None
     # How a peer's work differs. The others must give tensors like ours.
@@ -64,7 +64,3 @@ def albumentations(build: str, files: str, caveat: str = "no antialiasing") -> C
     label, needs = "albumentations, OpenCV", ("albumentations", "pandas")
     build = f"with_albumentations.{build}"
     return Contender(build, files, label, one_or_two_a_core, needs=needs, caveat=caveat)
-
-
-def released(contender: Contender, label: str = "the release") -> Contender:
-    return replace(contender, label=label, start="release")

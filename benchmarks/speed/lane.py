@@ -1,4 +1,4 @@
-"""One timed loader. As a module, it runs in another Python, the release or a rank."""
+"""One timed loader. As a module, it runs in another Python or in a rank."""
 
 import argparse
 import sys
@@ -23,16 +23,11 @@ def run(batches: Any, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--package", help="the folder that holds the hvd_data to import")
     parser.add_argument("--workers", type=int)
     parser.add_argument("build")
     parser.add_argument("root", type=Path)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    if arguments.package:
-        sys.path.insert(0, arguments.package)
-        if not (found := import_module("hvd_data").__file__).startswith(arguments.package):
-            parser.error(f"hvd_data came from {found}, not from {arguments.package}")
     run(built(arguments.build, arguments.root, arguments.workers), arguments.folder)
 
 

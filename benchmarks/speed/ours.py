@@ -1,7 +1,4 @@
-"""Each row's work through hvd_data, with its default settings.
-
-The release runs some of these too, so the imports here must be ones that it has.
-"""
+"""Each row's work through hvd_data, with its default settings."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -108,17 +105,14 @@ def segmentation(root: Path) -> Feed:
     return feed(hvd_data.Loader(dataset, BATCH))
 
 
-def camera(root: Path, **options: Any) -> Feed:
+def camera(root: Path, cache: str | None = None) -> Feed:
+    options = {"reduce_to": baselines.REDUCE_TO, "cache": cache}
     dataset = hvd_data.ImageFolder(root, crop_transform(), **options)
-    return feed(hvd_data.Loader(dataset, baselines.CAMERA_BATCH), "cache" in options)
-
-
-def reduced_camera(root: Path) -> Feed:
-    return camera(root, reduce_to=baselines.REDUCE_TO)
+    return feed(hvd_data.Loader(dataset, baselines.CAMERA_BATCH), bool(cache))
 
 
 def cached_camera(root: Path) -> Feed:
-    return camera(root, reduce_to=baselines.REDUCE_TO, cache=CACHE)
+    return camera(root, CACHE)
 
 
 def translation(root: Path, workers: int) -> Feed:

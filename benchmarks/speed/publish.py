@@ -18,11 +18,13 @@ def merged(runs: Sequence[Result]) -> Result:
     if len(machines := {run["machine"] for run in runs}) > 1:
         raise SystemExit(f"these runs are from different machines: {' and '.join(machines)}")
     rows = {row["name"]: row for run in runs for row in run["rows"]}
+    with_memory = next((run for run in reversed(runs) if run["memory"]), runs[0])
     return {
         "machine": runs[0]["machine"],
         "seconds": min(run["seconds"] for run in runs),
         "rows": [rows[row.name] for row in ROWS if row.name in rows],
-        "memory": next((run["memory"] for run in reversed(runs) if run["memory"]), []),
+        "memory": with_memory["memory"],
+        "peaks": with_memory["peaks"],
     }
 
 

@@ -1,4 +1,4 @@
-"""From verdicts to the Markdown of docs/speed.md."""
+"""From a run's results to the Markdown of docs/speed.md."""
 
 import os
 import platform
@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.speed.verdicts import Result
 from hvd_data.runtime.resources import usable_cores
 
-_COMPARISON = ("Its images/s (workers)", "Ratio", "Target", "Verdict")
+_COMPARISON = ("Its images/s (workers)", "Ratio")
 
 
 def machine() -> str:
@@ -23,32 +23,43 @@ def machine() -> str:
 
 
 def markdown(results: Result) -> str:
-    rows = results["rows"]
+    """A comparison that gave no ratio is left out."""
     main, peers = [], []
-    for row in rows:
-        lead = [row["work"], _rate(row["ours"])]
-        for other in row["against"]:
-            cells = [other["label"], *_comparison_cells(other)]
+    for row in results["rows"]:
+        lead, work = [row["work"], _rate(row["ours"])], row["work"]
+        for other in (one for one in row["against"] if "ratio" in one):
+            cells = [other["label"], _rate(other), f"{other['ratio']:.2f}x"]
             if other["caveat"] is None:
                 main.append([*lead, *cells])
                 lead = ["", ""]
             else:
-                peers.append([f"`{row['name']}`", *cells, other["caveat"]])
-    serial = [row for row in rows if row["shows_serial_time"] and "rate" in row["ours"]]
-    parts = [
-        f"Measured on {results['machine']}; at least {results['seconds']:g} s for each loader.",
-        table(("Work", "hvd_data, images/s", "Against", *_COMPARISON), main),
-        table(("Row", "Peer", *_COMPARISON, "How its work differs"), peers),
-        table(
-            ("Row", "CPU an image, µs", "Of that, serial", "Bound on any cores, images/s"),
+                peers.append([work, *cells, other["caveat"]])
+                work = ""
+    serial = [row for row in results["rows"] if row["shows_serial_time"] and "rate" in row["ours"]]
+    tables = {
+        "Against a stock loader": table(
+            ("Work", "hvd_data, images/s", "Against", *_COMPARISON), main
+        ),
+        "Against other loaders": table(
+            ("Work", "Against", *_COMPARISON, "How its work differs"), peers
+        ),
+        "CPU time": table(
+            ("Work", "CPU an image, µs", "Of that, serial", "Bound on any cores, images/s"),
             [_serial_cells(row) for row in serial],
         ),
-        table(
-            ("Memory", "Before, MB", "After, MB", "Growth", "Limit", "Verdict"),
+        "Peak memory": table(
+            ("Work", "Stock `DataLoader`, MB", "hvd_data, MB"),
+            [_peak_cells(peak) for peak in results["peaks"]],
+        ),
+        "Growth of memory": table(
+            ("From, to", "Before, MB", "After, MB", "Growth"),
             [_memory_cells(check) for check in results["memory"]],
         ),
-    ]
-    return "\n\n".join(filter(None, parts))
+    }
+    machine = (
+        f"Measured on {results['machine']}; at least {results['seconds']:g} s for each loader."
+    )
+    return "\n\n".join([machine, *(f"### {name}\n\n{one}" for name, one in tables.items() if one)])
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
@@ -74,27 +85,18 @@ def _rate(timing: Result) -> str:
     if "rate" not in timing:
         return ""
     workers = "" if timing["workers"] is None else f" ({timing['workers']})"
-    return f"{timing['rate']:,.0f}{workers}"
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "missed"
-
-
-def _comparison_cells(other: Result) -> list[str]:
-    target = other["target"]
-    shown = "" if target is None else f"{target:g}x"
-    if "problem" in other:
-        return [_rate(other), "", shown, other["problem"]]
-    remarks = [] if target is None else [_verdict(other["ratio"] >= target)]
-    if other["failed_with"]:
-        remarks.append(f"it failed with {', '.join(map(str, other['failed_with']))} workers")
-    return [_rate(other), f"{other['ratio']:.2f}x", shown, "; ".join(remarks)]
+    failures = ", ".join(map(str, timing["failed_with"]))
+    remark = f"; it failed with {failures} workers" if failures else ""
+    return f"{timing['rate']:,.0f}{workers}{remark}"
 
 
 def _serial_cells(row: Result) -> list[str]:
     total, serial = 1000 * row["ours"]["cpu_ms"], row["ours"]["serial_us"]
-    return [f"`{row['name']}`", f"{total:,.1f}", f"{serial:.1f}", f"{round(1e6 / serial, -3):,.0f}"]
+    return [row["work"], f"{total:,.1f}", f"{serial:.1f}", f"{round(1e6 / serial, -3):,.0f}"]
+
+
+def _peak_cells(peak: Result) -> list[str]:
+    return [peak["work"], f"{peak['stock_mb']:,.0f}", f"{peak['ours_mb']:,.0f}"]
 
 
 def _memory_cells(check: Result) -> list[str]:
@@ -103,6 +105,4 @@ def _memory_cells(check: Result) -> list[str]:
         f"{check['before_mb']:.0f}",
         f"{check['after_mb']:.0f}",
         f"{round(check['growth'])} {check['unit']}",
-        str(check["limit"]),
-        _verdict(check["met"]),
     ]

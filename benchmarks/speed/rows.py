@@ -1,4 +1,4 @@
-"""The table: what is raced against what, and the targets."""
+"""The table: what is raced against what, and the ratios under which the console complains."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,6 @@ from benchmarks.speed.contenders import (
     none_or_some,
     one_a_core,
     peer,
-    released,
     stock,
 )
 
@@ -37,7 +36,8 @@ class Row:
 _CROP = stock("crop")
 _FOLDER = Contender("ours.crop", label="hvd_data's `ImageFolder`")
 _FIRST_EPOCH = Contender("ours.first_epoch", "fresh_photos", before_turn=fresh.renew)
-_CAMERA_RELEASE = released(Contender("ours.camera", "mosaics"), "the release, from the files")
+_CAMERA = stock("camera", "mosaics")
+_DRAFTED = stock("drafted_camera", "mosaics", label="`DataLoader`, Pillow's `draft`")
 _OWN = stock("own_dataset", "annotated", needs=("pandas",))
 _PAIRS = stock("pairs", "pairs", needs=("skimage",))
 _FFCV = "own format, at most 500 pixels; OpenCV's area resize; channels last"
@@ -50,7 +50,6 @@ ROWS = (
         Contender("ours.second_epoch"),
         {
             _CROP: 10,
-            released(_FOLDER): 1.35,
             peer("torchvision_v2", "torchvision v2", "", start="fork"): AHEAD,
             albumentations("crop", "annotated"): AHEAD,
             peer("dali", "DALI on the CPU", ""): AHEAD,
@@ -62,7 +61,7 @@ ROWS = (
     ),
     Row(
         "cached",
-        "The same, cached",
+        "Crop to 224, cached",
         Contender("ours.cached_crop"),
         {
             _CROP: 12,
@@ -93,9 +92,7 @@ ROWS = (
             ("channels-last", "`channels_last=True`", "channels_last", None),
         )
     ),
-    Row(
-        "general", "Crop to 224 on the general path", Contender("ours.general_crop"), {_CROP: 0.95}
-    ),
+    Row("general", "Crop to 224, `fast=False`", Contender("ours.general_crop"), {_CROP: 0.95}),
     Row(
         "horovod",
         "Crop to 224 under `horovodrun -np 2 --mpi`",
@@ -155,17 +152,14 @@ ROWS = (
     Row(
         "camera",
         "12-megapixel JPEGs, `reduce_to=512`",
-        Contender("ours.reduced_camera", "mosaics"),
-        {
-            _CAMERA_RELEASE: 2.5,
-            stock("drafted_camera", "mosaics", label="`DataLoader`, Pillow's `draft`"): 2,
-        },
+        Contender("ours.camera", "mosaics"),
+        {_CAMERA: None, _DRAFTED: 2},
     ),
     Row(
         "camera-cached",
         "12-megapixel JPEGs, `reduce_to=512`, cached",
         Contender("ours.cached_camera", "mosaics"),
-        {_CAMERA_RELEASE: 30},
+        {_CAMERA: None, _DRAFTED: 30},
         race="camera",
     ),
     Row(

@@ -14,7 +14,6 @@ from benchmarks.speed.contest import CHECKOUT, Entrant, executed, forked
 from benchmarks.speed.corpus import SOURCES, Trees
 
 RANKS = 2
-RELEASE = CHECKOUT / "build/release"
 
 
 def peers_python() -> Path:
@@ -37,8 +36,6 @@ def obstacle(contender: Contender, corpus: Path) -> str | None:
         return "it needs Horovod and MPI"
     if contender.start == "peers" and not peers_python().exists():
         return "`make bench-peers` installs it"
-    if contender.start == "release" and not any(RELEASE.glob("*.stamp")):
-        return "`make bench-release` builds it, from git's history"
     return None
 
 
@@ -65,6 +62,4 @@ def launch_command(ranks: int, options: Sequence[str]) -> list[object]:
 def _command(contender: Contender) -> list[object]:
     if contender.start == "horovodrun":
         return launch_command(RANKS, ["--mpi"])
-    if contender.start == "release":
-        return [sys.executable, "-m", lane.__name__, "--package", RELEASE]
     return [peers_python(), "-m", lane.__name__]

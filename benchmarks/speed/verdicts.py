@@ -1,6 +1,6 @@
-"""From a race's timings to a row's ratios and verdicts."""
+"""From a race's timings to a row's ratios, and to what the console says of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -35,6 +35,23 @@ def has_failed(result: Result) -> bool:
     """A peer's failure is not ours."""
     own = (one for one in result["against"] if one["caveat"] is None)
     return any(one.get("problem", "").startswith("failed") for one in own)
+
+
+def remarks(results: Result) -> Iterator[str]:
+    """What did not run, and what is worse than the harness expects. None of it is published."""
+    for row in results["rows"]:
+        for other in row["against"]:
+            pair = f"{row['name']}, against {other['label']}"
+            if "problem" in other:
+                yield f"{pair}: {other['problem']}"
+            elif other["ratio"] < (other["target"] or 0):
+                yield f"{pair}: {other['ratio']:.2f}x is under {other['target']:g}x"
+    for check in results["memory"]:
+        if check["growth"] > check["limit"]:
+            yield f"{check['check']}: grew by more than {check['limit']} {check['unit']}"
+    for peak in results["peaks"]:
+        if peak["ours_mb"] > peak["stock_mb"]:
+            yield f"{peak['work']}: more memory than the stock loader"
 
 
 def _best(

@@ -1,7 +1,6 @@
-"""The harness's verdicts, on made-up timings, and its loaders' output."""
+"""The harness's tables and remarks, on made-up timings, and its loaders' output."""
 
 import json
-import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -11,17 +10,17 @@ import pytest
 
 from benchmarks.speed import baselines, lane, publish, report, starting
 from benchmarks.speed.contenders import Contender, stock
-from benchmarks.speed.contest import CHECKOUT, Entrant, Timing, contest, forked
+from benchmarks.speed.contest import Entrant, Timing, contest, forked
 from benchmarks.speed.rows import ROWS, Row
-from benchmarks.speed.verdicts import has_failed, judge
+from benchmarks.speed.verdicts import has_failed, judge, remarks
 from hvd_data.cli.bench.runner import Feed
 from tests.benchmarks.small_trees import small_trees
 from tests.cli.trees import write_images
 
 OURS, STOCK = Contender("ours"), stock("crop")
-RELEASE = replace(OURS, label="the release", start="release")
+OTHER = Contender("other", label="another way")
 PEER = Contender("peer", label="Peer", caveat="no labels")
-ROW = Row("jpeg", "Files", OURS, {STOCK: 3.2, RELEASE: None, PEER: 1}, shows_serial_time=True)
+ROW = Row("jpeg", "Files", OURS, {STOCK: 3.2, OTHER: None, PEER: 1}, shows_serial_time=True)
 
 
 def timing(contender, rate, workers=None, output="float32[64, 3, 224, 224]"):
@@ -31,12 +30,12 @@ def timing(contender, rate, workers=None, output="float32[64, 3, 224, 224]"):
 def results_of(*timings, absent=(), row=ROW):
     timings = [timing(STOCK, 90, 2), timing(STOCK, 100, 3), *timings]
     rows = [judge(row, timings, dict(absent))]
-    return {"machine": "here", "seconds": 1, "memory": [], "rows": rows}
+    return {"machine": "here", "seconds": 1, "memory": [], "peaks": [], "rows": rows}
 
 
 def cells(text, marker):
-    """Those that follow the marker in its line."""
-    (line,) = (line for line in text.splitlines() if f"| {marker} " in line and "Row" not in line)
+    """Those that follow the marker in its first line."""
+    line = next(line for line in text.splitlines() if f"| {marker} " in line)
     found = [cell.strip() for cell in line.split("|")[1:-1]]
     return found[found.index(marker) + 1 :]
 
@@ -46,39 +45,44 @@ def against(contender, *timings, **options):
 
 
 def test_the_ratio_is_to_a_contenders_best():
-    assert against(STOCK, timing(OURS, 330)) == ["100 (3)", "3.30x", "3.2x", "met"]
-    assert against(STOCK, timing(OURS, 310))[-1] == "missed"
+    assert against(STOCK, timing(OURS, 330)) == ["100 (3)", "3.30x"]
     peers = timing(PEER, 200, 2), timing(PEER, 340, 4, output="other")
-    expected = ["340 (4)", "0.97x", "1x", "missed", "no labels"]
-    assert against(PEER, timing(OURS, 330), *peers) == expected
+    assert against(PEER, timing(OURS, 330), *peers) == ["340 (4)", "0.97x", "no labels"]
 
 
-def test_a_comparison_without_a_target_gets_no_verdict():
-    assert against(RELEASE, timing(OURS, 330), timing(RELEASE, 300)) == ["300", "1.10x", "", ""]
+def test_only_the_console_hears_of_what_falls_short():
+    results = results_of(timing(OURS, 310), timing(OTHER, 900), timing(PEER, 300))
+    results["peaks"] = [{"work": name, "stock_mb": 5, "ours_mb": int(name)} for name in "46"]
+    assert list(remarks(results)) == [
+        "jpeg, against stock `DataLoader`: 3.10x is under 3.2x",
+        "6: more memory than the stock loader",
+    ]
+    assert "3.2x" not in report.markdown(results)
 
 
 def test_a_baseline_that_might_have_been_the_best_is_not_passed_over():
-    verdict = against(STOCK, timing(OURS, 330), Timing(STOCK.name, 4, failure="killed"))[-1]
-    assert verdict == "met; it failed with 4 workers"
+    rate, _ = against(STOCK, timing(OURS, 330), Timing(STOCK.name, 4, failure="killed"))
+    assert rate == "100 (3); it failed with 4 workers"
 
 
 def test_an_absent_contender_costs_only_its_own_line():
-    results = results_of(timing(OURS, 330), absent={RELEASE: "no history"})
-    assert cells(report.markdown(results), RELEASE.label)[-1] == "skipped: no history"
-    assert cells(report.markdown(results), STOCK.label)[-1] == "met"
+    results = results_of(timing(OURS, 330), absent={OTHER: "not installed"})
+    assert OTHER.label not in report.markdown(results)
+    assert "jpeg, against another way: skipped: not installed" in remarks(results)
+    assert cells(report.markdown(results), STOCK.label)[-1] == "3.30x"
     assert not has_failed(results["rows"][0])
 
 
 def test_other_output_than_the_baselines_gets_no_ratio():
     results = results_of(timing(OURS, 900, output="uint8[64, 3, 224, 224]"))
-    _, ratio, _, verdict = cells(report.markdown(results), STOCK.label)
-    assert (ratio, verdict[:6]) == ("", "failed")
+    assert STOCK.label not in report.markdown(results)
+    assert "failed: gave" in next(remarks(results))
     assert has_failed(results["rows"][0])
 
 
 def test_the_serial_time_bounds_the_rate():
     last = report.markdown(results_of(timing(OURS, 330))).splitlines()[-1]
-    assert cells(last, "`jpeg`") == ["500.0", "8.0", "125,000"]
+    assert cells(last, "Files") == ["500.0", "8.0", "125,000"]
 
 
 def test_a_contest_goes_on_without_those_that_fail():
@@ -115,15 +119,6 @@ def test_a_later_run_replaces_its_rows_in_the_manual(tmp_path, monkeypatch):
     assert all(f">{bar}<" in page.with_suffix(".svg").read_text() for bar in ("3.3x", "1.65x"))
     with pytest.raises(SystemExit, match="different machines"):
         publish.merged([first, {**first, "machine": "there"}])
-
-
-def test_without_history_the_release_is_skipped_with_a_reason(tmp_path, monkeypatch):
-    command = ["make", "-f", CHECKOUT / "make/bench.mk", "-o", "packages", "bench-release"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "git's whole history" in done.stderr
-    monkeypatch.setattr(starting, "RELEASE", tmp_path / "build/release")
-    (tmp_path / "photos").mkdir()
-    assert "make bench-release" in starting.obstacle(RELEASE, tmp_path)
 
 
 @pytest.fixture(scope="module")
