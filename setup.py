@@ -18,6 +18,9 @@ FLAGS = [
     "-O3",
     "-g0",
     "-fvisibility=hidden",
+    # Python's own flags let an int wrap around, which keeps loops that index by one unvectorised.
+    "-fno-wrapv",
+    "-fstrict-overflow",
     # The same arithmetic on every processor, and loops over floats that can be vectorised.
     "-ffp-contract=off",
     "-fno-math-errno",
