@@ -5,6 +5,8 @@
 // After cstdio, which it needs.
 #include <jpeglib.h>
 
+#include "cpu.h"
+
 using namespace hvd;
 
 namespace {
@@ -30,6 +32,15 @@ struct Decompressor {
   std::jmp_buf failure;
 };
 
+void split_row(const uint8_t* pixels, const Planes& to, int y) {
+  vectorised(
+      [pixels, red = to.row(0, y), green = to.row(1, y), blue = to.row(2, y), width = to.width] {
+        HVD_INDEPENDENT
+        for (int x = 0; x < width; ++x)
+          red[x] = pixels[3 * x], green[x] = pixels[3 * x + 1], blue[x] = pixels[3 * x + 2];
+      });
+}
+
 // libjpeg leaves this by longjmp, so nothing in it may need destroying.
 void read_region(jpeg_decompress_struct& info, Bytes file, Size size, int reduction, Rect region,
                  uint8_t* row, const Planes& to) {
@@ -53,11 +64,7 @@ void read_region(jpeg_decompress_struct& info, Bytes file, Size size, int reduct
   for (int y = 0; y < bottom; ++y) {
     require(jpeg_read_scanlines(&info, &row, 1) == 1);
     if (y < region.top || y >= region.bottom()) continue;
-    for (int c = 0; c < 3; ++c) {
-      const uint8_t* from = row + 3 * (region.left - left) + c;
-      uint8_t* plane = to.row(c, y - region.top);
-      for (int x = 0; x < region.width; ++x) plane[x] = from[3 * x];
-    }
+    split_row(row + 3 * (region.left - left), to, y - region.top);
   }
   if (bottom == size.height) jpeg_finish_decompress(&info);
 }
