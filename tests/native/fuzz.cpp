@@ -24,7 +24,7 @@ size_t bytes_a_pixel(const Ending& ending) {
 }
 
 // Each output has an allocation of its own, of just its size.
-std::vector<std::vector<uint8_t>> run(const Request& request) {
+std::vector<std::vector<uint8_t>> run(const Request& request, Stores stores) {
   static Renderer renderer;
   if (renderer.prepare(request, 0, nullptr) != Status::kDone) return {};
   std::vector<std::vector<uint8_t>> outputs;
@@ -37,7 +37,7 @@ std::vector<std::vector<uint8_t>> run(const Request& request) {
       places.push_back(outputs.back().data());
     }
   });
-  if (renderer.render(places.data()) != Status::kDone) return {};
+  if (renderer.render(places.data(), stores) != Status::kDone) return {};
   return outputs;
 }
 
@@ -95,10 +95,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<uint64_t> tables(roll(0, 9) ? 1024 : 64);
   seek_store = SeekStore(reinterpret_cast<uint8_t*>(tables.data()), 8 * tables.size());
   limit_vectors(0);
-  const auto portable = run(request);
+  const auto portable = run(request, Stores::kCached);
   for (const int bits : {256, 512}) {
     limit_vectors(bits);
-    check(run(request) == portable);
+    check(run(request, roll.flag() ? Stores::kCached : Stores::kBypassing) == portable);
   }
   use_cache(roll);
   return 0;

@@ -149,13 +149,13 @@ void narrow_view(View& view) {
   }
 }
 
-void render_view(const View& view, Planes image, uint8_t* const* outputs, Resizer& resizer,
-                 Scratch& scratch) {
+void render_view(const View& view, Planes image, uint8_t* const* outputs, Stores stores,
+                 Resizer& resizer, Scratch& scratch) {
   for (const Edit& edit : view.edits) image = apply(edit, image, resizer, scratch);
   const Ending& ending = view.program->ending;
   switch (ending.writing) {
     case Writing::kLookUp:
-      look_up(image, ending, *outputs);
+      look_up(image, ending, *outputs, stores);
       for (const Patch& patch : view.patches)
         paint(patch, view.size, ending, *outputs, scratch.temporary);
       return;

@@ -60,7 +60,7 @@ bool draw_view(const ViewProgram& program, Size source, const Block& edits, Gene
 void narrow_view(View& view);
 
 // `region` holds the view's region of its source.
-void render_view(const View& view, Planes region, uint8_t* const* outputs, Resizer& resizer,
-                 Scratch& scratch);
+void render_view(const View& view, Planes region, uint8_t* const* outputs, Stores stores,
+                 Resizer& resizer, Scratch& scratch);
 
 }  // namespace hvd

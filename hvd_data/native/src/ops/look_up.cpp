@@ -27,7 +27,6 @@ const T* table_of(const Ending& ending, int channel) {
 }
 
 #ifdef HVD_AVX2
-// A batch is larger than the caches, so stores that bypass them save reading it first.
 HVD_AVX2 void stream(const uint8_t* row, int count, const uint32_t* table, uint32_t* to) {
   int x = 0;
   const auto one = [&] { _mm_stream_si32(reinterpret_cast<int*>(to + x), table[row[x]]); };
@@ -59,24 +58,27 @@ HVD_AVX2 void stream_pixels(Rows rows, int count, Tables<uint32_t> tables, uint3
 #endif
 
 template <class T>
-void write_row(const uint8_t* row, int count, const T* table, T* to) {
+void write_row(const uint8_t* row, int count, const T* table, T* to,
+               [[maybe_unused]] Stores stores) {
   if constexpr (sizeof(T) == 1) {  // bytes stay bytes only if nothing changes them
     std::memcpy(to, row, count);
     return;
   }
 #ifdef HVD_AVX2
   if constexpr (sizeof(T) == 4) {
-    if (use_avx2) return stream(row, count, table, to);
+    if (use_avx2 && stores == Stores::kBypassing) return stream(row, count, table, to);
   }
 #endif
+  HVD_INDEPENDENT
+#pragma GCC unroll 8
   for (int x = 0; x < count; ++x) to[x] = table[row[x]];
 }
 
 template <class T>
-void write_pixels(Rows rows, int count, Tables<T> tables, T* to) {
+void write_pixels(Rows rows, int count, Tables<T> tables, T* to, [[maybe_unused]] Stores stores) {
 #ifdef HVD_AVX2
   if constexpr (sizeof(T) == 4) {
-    if (use_avx2) return stream_pixels(rows, count, tables, to);
+    if (use_avx2 && stores == Stores::kBypassing) return stream_pixels(rows, count, tables, to);
   }
 #endif
   vectorised([=] {
@@ -90,17 +92,17 @@ void write_pixels(Rows rows, int count, Tables<T> tables, T* to) {
 }
 
 template <class T>
-void write_rows(const Planes& image, const Ending& ending, T* to) {
+void write_rows(const Planes& image, const Ending& ending, T* to, Stores stores) {
   const auto table = [&](int channel) { return table_of<T>(ending, channel); };
   if (ending.channels_last && ending.channels == 3) {
     for (int y = 0; y < image.height; ++y, to += 3 * image.width)
       write_pixels({image.row(0, y), image.row(1, y), image.row(2, y)}, image.width,
-                   {table(0), table(1), table(2)}, to);
+                   {table(0), table(1), table(2)}, to, stores);
     return;
   }
   for (int c = 0; c < ending.channels; ++c) {
     for (int y = 0; y < image.height; ++y, to += image.width)
-      write_row(image.row(c, y), image.width, table(c), to);
+      write_row(image.row(c, y), image.width, table(c), to, stores);
   }
 }
 
@@ -119,9 +121,9 @@ void fill_place(Rect place, Size size, const Ending& ending, T* to, Value value)
 
 }  // namespace
 
-void look_up(const Planes& image, const Ending& ending, uint8_t* to) {
+void look_up(const Planes& image, const Ending& ending, uint8_t* to, Stores stores) {
   with_element(ending.element_bytes, [&](auto element) {
-    write_rows(image, ending, reinterpret_cast<decltype(element)*>(to));
+    write_rows(image, ending, reinterpret_cast<decltype(element)*>(to), stores);
   });
 #ifdef HVD_AVX2
   _mm_sfence();

@@ -25,9 +25,9 @@ Status Renderer::prepare(const Request& request, int64_t slot, const Inputs* giv
   });
 }
 
-Status Renderer::render(uint8_t* const* outputs) noexcept {
+Status Renderer::render(uint8_t* const* outputs, Stores stores) noexcept {
   const Status status = guarded([&] {
-    render_views(outputs);
+    render_views(outputs, stores);
     return Status::kDone;
   });
   shed_memory();
@@ -48,7 +48,7 @@ Status Renderer::fill(const Request& request, int64_t slot) noexcept {
         return Status::kOtherSize;
       outputs_.push_back(output.data + request.rows[slot] * output.row_bytes);
     }
-    return render(outputs_.data());
+    return render(outputs_.data(), Stores::kBypassing);
   });
 }
 
@@ -104,7 +104,7 @@ void Renderer::shed_memory() {
   new (this) Renderer;
 }
 
-void Renderer::render_views(uint8_t* const* outputs) {
+void Renderer::render_views(uint8_t* const* outputs, Stores stores) {
   int source = -1;
   Rect region{};
   Planes pixels{};
@@ -117,7 +117,8 @@ void Renderer::render_views(uint8_t* const* outputs) {
       }
       pixels = sources_[source].read(region);
     }
-    render_view(view, pixels.crop(view.region.within(region)), outputs, resizer_, scratch_);
+    render_view(view, pixels.crop(view.region.within(region)), outputs, stores, resizer_,
+                scratch_);
     outputs += view.output_count();
   }
 }

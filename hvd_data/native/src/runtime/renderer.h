@@ -11,7 +11,7 @@ class Renderer {
   // Opens the slot's inputs, or else the first slot of those `given`, and makes the draws.
   Status prepare(const Request& request, int64_t slot, const Inputs* given) noexcept;
   // Writes what was prepared: a dense tensor for each of `shapes()`.
-  Status render(uint8_t* const* outputs) noexcept;
+  Status render(uint8_t* const* outputs, Stores stores = Stores::kCached) noexcept;
   // Both, into the slot's row of the request's own outputs.
   Status fill(const Request& request, int64_t slot) noexcept;
 
@@ -24,7 +24,7 @@ class Renderer {
   Status open_and_draw(const Request& request, int64_t slot);
   void start_generators(const Request& request, int64_t slot, Generators& generators) const;
   void shed_memory();
-  void render_views(uint8_t* const* outputs);
+  void render_views(uint8_t* const* outputs, Stores stores);
 
   Source sources_[kMaxInputs];
   Generators generators_, repeated_;
