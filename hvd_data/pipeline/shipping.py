@@ -18,13 +18,15 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import get_worker_info
 
 from hvd_data.native.memory import BatchMemory, Parcel, Sizes, tensor_in
 from hvd_data.pipeline.collating import Stack, is_plain, is_stackable, with_leaves
 
 _SMALLEST = 1 << 16  # bytes; a smaller tensor goes inside the pickle
 _ALIGNMENT = 64
+# A stock worker holds as many: two that wait, and the samples of one. A worker that is further
+# ahead has time to make new blocks.
+_BATCHES_TO_REUSE = 3
 
 Group = tuple[torch.dtype, int]
 Place = tuple[Hashable, slice]  # a block's key, and its bytes
@@ -150,19 +152,10 @@ class Shipment:
         self._blocks = {key: blocks[key] for key, _ in self._places}
         for large, dense, (key, part) in packer.to_write:
             dense.write(large, blocks[key].tensor[part])
-        memory.keep_latest(_batches_to_reuse() * max(len(blocks), 1))
+        memory.keep_latest(_BATCHES_TO_REUSE * max(len(blocks), 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpacked, (self._pickled, self._blocks, self._places)
-
-
-def _batches_to_reuse() -> int:
-    """Enough for a worker that the loop waits for. One that is ahead has time for new blocks.
-
-    So the workers hold no more batches than those of a stock loader do.
-    """
-    worker = get_worker_info()
-    return 3 if worker is not None and worker.num_workers == 1 else 2
 
 
 class _Packer(ForkingPickler):

@@ -108,4 +108,4 @@ def test_a_worker_that_is_ahead_keeps_only_its_latest_blocks():
     held = [shipped(torch.full((90_000,), value), memory) for value in (1.0, 2.0, 3.0, 4.0, 5.0)]
     assert [one.unique().item() for one in held] == [1, 2, 3, 4, 5]
     del held
-    assert len(memory._blocks) == 2
+    assert len(memory._blocks) == 3
