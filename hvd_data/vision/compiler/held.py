@@ -6,11 +6,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from PIL import Image
 
 from hvd_data.libraries import TRUSTED_LIBRARIES
 from hvd_data.runtime.contents import reachable
 from hvd_data.vision.compiler.calls import ProgramRunner
 from hvd_data.vision.compiler.conversions import is_conversion
+from hvd_data.vision.compiler.deferred.picture import Deferred
+from hvd_data.vision.compiler.deferred.pixels import is_small
 from hvd_data.vision.compiler.self_check import SelfChecks
 from hvd_data.vision.compiler.settings import TransformSettings
 from hvd_data.vision.compiler.shortcuts import has_shortcut, shortcut_class
@@ -58,14 +61,22 @@ class _Current:
         self._transform, self._runner, self._checks = transform, runner, checks
         self._settings: TransformSettings | None = None
         self._changes = 0
+        steps = list(flattened(transform))
+        self._only_converts = len(steps) == 1 and is_conversion(steps[0])
 
     def __call__(self, *inputs: Any) -> Any:
-        if self._changes > _MOST_CHANGES:
+        if self._changes > _MOST_CHANGES or (self._only_converts and _is_patch(inputs)):
             return as_written(self._transform, *inputs)
         if self._settings is None or not self._settings.is_current():
             self._stages = Stages(self._transform, self._runner, self._checks)
             self._settings, self._changes = TransformSettings(self._transform), self._changes + 1
         return self._stages(*inputs)
+
+
+def _is_patch(inputs: tuple[Any, ...]) -> bool:
+    image = inputs[0] if len(inputs) == 1 else None
+    is_made = isinstance(image, Image.Image) and not isinstance(image, Deferred)
+    return is_made and is_small(inputs[0].size)
 
 
 class _Compiled(StandIn):

@@ -232,6 +232,22 @@ def test_pixels_that_are_asked_for_again_and_again_are_kept(monkeypatch):
     assert runs == [3, 3, 2, 0]  # the third crop and those after it are Pillow's
 
 
+def test_once_a_file_is_used_twice_the_next_is_decoded_only_once():
+    content = encoded(picture(90, 70), "JPEG")
+
+    def views():
+        image = Image.open(io.BytesIO(content)).convert("RGB")
+        return [image.resize((side, side), 0).tobytes() for side in (40, 50)]
+
+    with opening_deferred():
+        views()  # so that the file is known to be sound
+    with opening_deferred():
+        first, image = views(), Image.open(io.BytesIO(content)).convert("RGB")
+        assert image._pixels._is_kept
+        assert first == views()
+    assert first == views()
+
+
 def test_once_a_file_is_cut_into_patches_the_batchs_modest_files_are_pillows():
     content = encoded(picture(90, 70), "JPEG")
 
@@ -244,6 +260,23 @@ def test_once_a_file_is_cut_into_patches_the_batchs_modest_files_are_pillows():
         with opening_deferred():
             found = [patches() for _ in range(3)]
         assert found == [(is_first, patches()[1]) for is_first in (True, False, False)]
+
+
+@pytest.mark.parametrize(
+    ("use", "stays_deferred"),
+    [
+        (np.array, False),
+        (lambda image: ImageEnhance.Color(image).enhance(0.5), False),
+        (lambda image: np.array(image.resize((40, 40))), True),
+    ],
+)
+def test_modest_files_stay_deferred_only_where_the_core_has_work(use, stays_deferred):
+    photograph, mask = encoded(picture(90, 70), "JPEG"), encoded(picture(90, 70), "PNG")
+    with opening_deferred():
+        use(Image.open(io.BytesIO(photograph)).convert("RGB"))
+        np.array(Image.open(io.BytesIO(mask)))  # which says nothing of the photographs
+        image = Image.open(io.BytesIO(photograph)).convert("RGB")
+        assert isinstance(image, Deferred) == stays_deferred
 
 
 def test_other_threads_and_later_code_see_pillow_as_it_was():

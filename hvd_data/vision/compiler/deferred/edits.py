@@ -51,7 +51,7 @@ def crop(image: Image.Image, box: Any = None) -> Edit | None:
     if not _is_size(size := (right - left, bottom - top)):
         return None
     op = fixed_op("crop", *map(constant, (top, left, bottom - top, right - left)))
-    return Edit([op], size, image.mode, methodcaller("crop", box), is_crop=True)
+    return Edit([op], size, image.mode, methodcaller("crop", box))
 
 
 def resize(
@@ -67,7 +67,7 @@ def resize(
     is_exact = image.mode == "L"
     scaling = enum("Filter", PILLOW_FILTERS[resample]), pillow_may_resize_down_first(), is_exact
     op = fixed_op("resize", constant(height), constant(width), scaling)
-    return Edit([op], size, image.mode, methodcaller("resize", size, resample))
+    return Edit([op], size, image.mode, methodcaller("resize", size, resample), is_costly=True)
 
 
 def transpose(image: Image.Image, method: Any) -> Edit | None:
@@ -86,7 +86,7 @@ def filter(image: Image.Image, filter: Any) -> Edit | None:
         return None
     op = fixed_op("recolour", enum("Adjustment", "box_blur"), constant(radius))
     in_pillow = methodcaller("filter", ImageFilter.GaussianBlur(radius))
-    return Edit([op], image.size, image.mode, in_pillow)
+    return Edit([op], image.size, image.mode, in_pillow, is_costly=True)
 
 
 def point(image: Image.Image, lut: Any) -> Edit | None:
@@ -131,7 +131,7 @@ def transform(
     sampling = enum("Filter", PILLOW_FILTERS[resample]), fill
     op = fixed_op("warp", tuple(map(constant, data)), sampling)
     in_pillow = methodcaller("transform", image.size, method, tuple(data), resample, fillcolor=fill)
-    return Edit([op], image.size, image.mode, in_pillow)
+    return Edit([op], image.size, image.mode, in_pillow, is_costly=True)
 
 
 def _are_numbers(values: Any, count: int, kinds: tuple[type[Any], ...]) -> bool:

@@ -14,13 +14,7 @@ from hvd_data.native.inputs import encoded
 from hvd_data.native.seek_tables import seek_table_memory
 from hvd_data.vision.compiler.calls import Unread
 from hvd_data.vision.compiler.deferred.picture import Deferred, defer, deferring
-from hvd_data.vision.compiler.deferred.pixels import (
-    CHANNELS,
-    MOST_USES,
-    Pixels,
-    is_small,
-    planes_of,
-)
+from hvd_data.vision.compiler.deferred.pixels import CHANNELS, Pixels, is_small, planes_of
 from hvd_data.vision.compiler.stand_ins import changed, stand_in_for
 from hvd_data.vision.compiler.tally import note_native
 from hvd_data.vision.decoding.as_pillow import pillows_pixel_limit
@@ -30,9 +24,10 @@ _BYTES_THAT_REPAY_A_CALL = 20_000  # of a file, which the core decodes faster th
 
 
 class _ThisThread(threading.local):
-    # The batch's latest deferred file, which tells what the next will be wanted for. Each batch
-    # starts without one, so its pixels do not depend on which worker reads it.
-    last: Pixels | None = None
+    def __init__(self) -> None:
+        # By format and mode, the batch's latest deferred file, which tells what the next will be
+        # wanted for. Each batch starts anew, so its pixels do not depend on which worker reads it.
+        self.latest: dict[tuple[str, str], Pixels] = {}
 
 
 _OWN = _ThisThread()
@@ -45,7 +40,7 @@ def opening_deferred() -> Iterator[None]:
         try:
             yield
         finally:
-            _OWN.last = None
+            _OWN.latest.clear()
 
 
 class _DeferredFile(Deferred):
@@ -62,14 +57,16 @@ class _DeferredFile(Deferred):
             return
         if self.format == "PNG" and not _ends_with_its_pixels(content, self.tile[0][2]):
             return
-        last = _OWN.last
-        if last and last.is_cut_up and len(content) < last.uses * _BYTES_THAT_REPAY_A_CALL:
+        last = _OWN.latest.get(kind := (self.format, self.mode))
+        is_progressive = "progressive" in self.info  # then decoding is no quicker than Pillow's
+        quicker_bytes = 0 if is_progressive else len(content)
+        if last and last.was_only_copied and quicker_bytes < last.uses * _BYTES_THAT_REPAY_A_CALL:
             return
         inputs = encoded(content, pillows_pixel_limit())
         unread = Unread([inputs], functools.partial(_in_pillow, self.__class__, content))
         seek_table_memory()
-        # A sample with many views needs all of its picture, and the next one will too.
-        is_wanted_whole = last and last.uses > MOST_USES
+        # The last file was asked for more than once, and so will this be. One decoding serves.
+        is_wanted_whole = last.uses > 1 if last else is_progressive
         if not is_wanted_whole and core.library().hvd_is_known_sound(content, len(content)):
             pixels = Pixels(self.size, self.mode, unread)
         elif (planes := planes_of(unread, self.mode)) is not None:
@@ -77,7 +74,7 @@ class _DeferredFile(Deferred):
             pixels = Pixels.of(planes)
         else:
             return
-        _OWN.last = pixels
+        _OWN.latest[kind] = pixels
         note_native(["decoding"])
         if self.format == "PNG":
             self._text, self.png = self.png.im_text, None

@@ -18,7 +18,7 @@ from hvd_data.vision.compiler.calls import ProgramRunner, Unread
 
 Size = tuple[int, int]  # width, height
 CHANNELS = {"L": 1, "RGB": 3}
-MOST_USES = 2
+_MOST_USES = 2
 _MOST_VIEWS = 12  # as many as multi-crop training takes of one picture
 _FEWEST_PIXELS = 128 * 128
 _OWN = threading.local()
@@ -31,7 +31,7 @@ class Edit(NamedTuple):
     size: Size
     mode: str
     in_pillow: Callable[[Image.Image], Image.Image]
-    is_crop: bool = False
+    is_costly: bool = False  # whether the core saves more on it than a call costs
 
 
 class Pixels:
@@ -44,8 +44,7 @@ class Pixels:
     def __init__(self, size: Size, mode: str, origin: "Unread | tuple[Pixels, Edit]") -> None:
         self.size, self.mode, self._origin = size, mode, origin
         self.offspring = self.uses = 0
-        self.is_cut_up = False  # whether a mere crop of them has been made
-        self._is_kept = False
+        self._is_kept = self._was_worked_on = False
 
     @classmethod
     def of(cls, planes: torch.Tensor) -> "Pixels":
@@ -61,10 +60,15 @@ class Pixels:
         shape = runner().shape_of(_copying(3, False), file)
         return None if shape is None else cls(shape[::-1], "RGB", file)
 
+    @property
+    def was_only_copied(self) -> bool:
+        """Whether the core has made them, or parts of them, and did nothing costly with those."""
+        return self.uses > 0 and not self._was_worked_on
+
     def is_worth_noting(self, edit: Edit) -> bool:
         """Not for a picture that is being cut into patches, which Pillow does in less time."""
-        is_view = self.offspring < _MOST_VIEWS and not (self.is_cut_up or is_small(edit.size))
-        return self.offspring < MOST_USES or is_view
+        is_patch = self.was_only_copied or is_small(edit.size)
+        return self.offspring < (_MOST_USES if is_patch else _MOST_VIEWS)
 
     def edited(self, edit: Edit) -> "Pixels":
         if not edit.ops and edit.mode == self.mode:
@@ -72,11 +76,14 @@ class Pixels:
         self.offspring += 1
         return Pixels(edit.size, edit.mode, (self, edit))
 
-    def unread(self) -> Unread:
+    def unread(self, *, is_for_copy: bool = False) -> Unread:
         """For one run of the core."""
+        is_costly = not (is_for_copy or is_small(self.size))
         for pixels in self._lineage():
             pixels.uses += 1
-            if pixels.uses > MOST_USES and not pixels._is_kept:
+            pixels._was_worked_on |= is_costly
+            is_costly |= not isinstance(pixels._origin, Unread) and pixels._origin[1].is_costly
+            if pixels.uses > _MOST_USES and not pixels._is_kept:
                 planes = pixels._rendered(pixels._unread(), channels_last=False)
                 pixels._origin, pixels._is_kept = _at_hand(planes), True
         return self._unread()
@@ -90,9 +97,7 @@ class Pixels:
         return image
 
     def _made(self, *, channels_last: bool) -> torch.Tensor:
-        if not isinstance(origin := self._origin, Unread) and origin[1].is_crop:
-            origin[0].is_cut_up = True
-        return self._rendered(self.unread(), channels_last=channels_last)
+        return self._rendered(self.unread(is_for_copy=True), channels_last=channels_last)
 
     def _lineage(self) -> Iterator["Pixels"]:
         pixels = self
