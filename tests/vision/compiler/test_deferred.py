@@ -11,7 +11,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps, PngImagePlugin
 from torchvision.transforms.functional import to_tensor
 
-from hvd_data.vision.compiler.deferred import pixels
+from hvd_data.vision.compiler.deferred import opening, pixels
 from hvd_data.vision.compiler.deferred.opening import opening_deferred
 from hvd_data.vision.compiler.deferred.picture import IS_POSSIBLE, Deferred
 from tests.native.pictures import encoded, exif_of, picture
@@ -155,6 +155,7 @@ def test_random_programs_give_what_pillow_gives(is_lenient, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", is_lenient)
     contents, deferred = files(), 0
     for seed in range(is_lenient, 1200, 2):
+        monkeypatch.setattr(opening, "_BYTES_THAT_REPAY_A_CALL", 0 if seed % 3 else 1 << 30)
         expected, theirs = run(seed, contents)
         with opening_deferred():
             results, ours = run(seed, contents)
@@ -248,8 +249,11 @@ def test_once_a_file_is_used_twice_the_next_is_decoded_only_once():
     assert first == views()
 
 
-def test_once_a_file_is_cut_into_patches_the_batchs_modest_files_are_pillows():
-    content = encoded(picture(90, 70), "JPEG")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("repaying_bytes", [0, 1 << 30])
+def test_once_a_file_is_cut_into_patches_pillow_cuts_the_rest(monkeypatch, kind, repaying_bytes):
+    monkeypatch.setattr(opening, "_BYTES_THAT_REPAY_A_CALL", repaying_bytes)
+    content = encoded(picture(90, 70), kind)
 
     def patches():
         image = Image.open(io.BytesIO(content)).convert("RGB")

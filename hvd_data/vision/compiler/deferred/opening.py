@@ -59,28 +59,35 @@ class _DeferredFile(Deferred):
             return
         last = _OWN.latest.get(kind := (self.format, self.mode))
         is_progressive = "progressive" in self.info  # then decoding is no quicker than Pillow's
-        quicker_bytes = 0 if is_progressive else len(content)
-        if last and last.was_only_copied and quicker_bytes < last.uses * _BYTES_THAT_REPAY_A_CALL:
+        copies = last.uses if last and last.was_only_copied else 0
+        if copies and (is_progressive or len(content) < _BYTES_THAT_REPAY_A_CALL):
             return
-        inputs = encoded(content, pillows_pixel_limit())
-        unread = Unread([inputs], functools.partial(_in_pillow, self.__class__, content))
-        seek_table_memory()
-        # The last file was asked for more than once, and so will this be. One decoding serves.
-        is_wanted_whole = last.uses > 1 if last else is_progressive
-        if not is_wanted_whole and core.library().hvd_is_known_sound(content, len(content)):
-            pixels = Pixels(self.size, self.mode, unread)
-        elif (planes := planes_of(unread, self.mode)) is not None:
-            core.library().hvd_note_as_sound(content, len(content))
-            pixels = Pixels.of(planes)
-        else:
+        # A file that is used more than once is best decoded once, whole.
+        is_kept = not copies and (last.uses > 1 if last else is_progressive)
+        if (pixels := _pixels_in(content, self, is_kept)) is None:
             return
-        _OWN.latest[kind] = pixels
         note_native(["decoding"])
         if self.format == "PNG":
             self._text, self.png = self.png.im_text, None
         if self._exclusive_fp:
             self.fp.close()
         self._pixels, self.tile, self.fp, self.map, self.readonly = pixels, [], None, None, 0
+        if copies > 1:  # Pillow cuts out patches in less time than calls of the core take
+            self._settle()
+        else:
+            _OWN.latest[kind] = pixels
+
+
+def _pixels_in(content: bytes, image: Any, is_kept: bool) -> Pixels | None:
+    inputs = encoded(content, pillows_pixel_limit())
+    unread = Unread([inputs], functools.partial(_in_pillow, image.__class__, content))
+    seek_table_memory()
+    if not is_kept and core.library().hvd_is_known_sound(content, len(content)):
+        return Pixels(image.size, image.mode, unread)
+    if (planes := planes_of(unread, image.mode)) is None:
+        return None
+    core.library().hvd_note_as_sound(content, len(content))
+    return Pixels.of(planes)
 
 
 def _content(image: Any) -> bytes | None:
