@@ -10,6 +10,19 @@ from benchmarks.speed.verdicts import Result
 from hvd_data.runtime.resources import usable_cores
 
 _COMPARISON = ("Its images/s (workers)", "Ratio")
+_CAPTIONS = {
+    "Against other loaders": (
+        "The ratio is again hvd_data's rate divided by the other's. Some of them do less work, as\n"
+        "the last column says. [The other loaders](#the-other-loaders) has their settings."
+    ),
+    "CPU time": (
+        "Serial time is that of the training loop's own thread, which more cores cannot share. It\n"
+        "sets the highest rate that one process can reach on any number of such cores. It is\n"
+        "spent once for each batch, so larger batches lower it."
+    ),
+    "Peak memory": "The same script runs under each loader, [with as many workers](#memory).",
+    "Growth of memory": "This is hvd_data's memory as the epochs pass, and as the dataset grows.",
+}
 
 
 def machine() -> str:
@@ -44,7 +57,7 @@ def markdown(results: Result) -> str:
             ("Work", "Against", *_COMPARISON, "How its work differs"), peers
         ),
         "CPU time": table(
-            ("Work", "CPU an image, µs", "Of that, serial", "Bound on any cores, images/s"),
+            ("Work", "CPU time an image, µs", "Of that, serial", "Highest rate, images/s"),
             [_serial_cells(row) for row in serial],
         ),
         "Peak memory": table(
@@ -52,14 +65,17 @@ def markdown(results: Result) -> str:
             [_peak_cells(peak) for peak in results["peaks"]],
         ),
         "Growth of memory": table(
-            ("From, to", "Before, MB", "After, MB", "Growth"),
+            ("What is compared", "Before, MB", "After, MB", "Growth"),
             [_memory_cells(check) for check in results["memory"]],
         ),
     }
     machine = (
         f"Measured on {results['machine']}; at least {results['seconds']:g} s for each loader."
     )
-    return "\n\n".join([machine, *(f"### {name}\n\n{one}" for name, one in tables.items() if one)])
+    parts = [machine]
+    for name, one in tables.items():
+        parts += [f"### {name}", _CAPTIONS.get(name, ""), one] if one else []
+    return "\n\n".join(filter(None, parts))
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
