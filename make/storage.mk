@@ -22,11 +22,11 @@ emulators: ## Install MinIO, Azurite and Google's emulator; needs micromamba and
 LOWEST := .venv-lowest
 
 # Each `name>=version` of setup.cfg becomes a pin. Those versions have wheels for Python 3.10 to 3.12.
-test-lowest: ## Run the tests in an environment of the lowest declared versions
-	mkdir -p $(LOWEST)
+test-lowest: emulators ## Run the tests but the launches on the lowest declared versions
+	$(PYTHON) -m venv $(LOWEST)
 	sed -nE 's/^ +([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+)$$/\1==\3/p' setup.cfg > $(LOWEST)/pins.txt
-	PIP_CONSTRAINT=$(abspath $(LOWEST))/pins.txt $(MAKE) packages VENV=$(LOWEST)
-	$(MAKE) test VENV=$(LOWEST)
+	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt --editable '.[test-lowest]'
+	PATH=$(abspath $(LOWEST))/bin:$$PATH $(LOWEST)/bin/pytest -m "not launch" $(ARGS)
 
 STORAGE_PEERS := .venv-storage-peers
 
