@@ -55,6 +55,16 @@ class Audit:
         self.check()
         return is_done
 
+    def take_now(self, step: Step) -> None:
+        """Ahead of its turn. A script that meets the verdict here is not told again at its exit."""
+        try:
+            step()
+        except Outage:
+            raise
+        except StorageError as error:
+            self._failure = error
+        self.check()
+
     def finish(self) -> None:
         with Progress("waiting for the check that the data has not changed", "s") as progress:
             while self._steps or self._working:

@@ -49,6 +49,12 @@ class FileSet:
         self._touched: dict[int, int] = {}  # the time of change, where it has moved since
         self._compare: Callable[[FileSet, int], None] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "uncompared": dict(self.uncompared)}  # the audit goes on meanwhile
+
+    def __deepcopy__(self, memo: object) -> "FileSet":
+        return self  # or the audit would never tell the copy that a file has passed
+
     @property
     def is_direct(self) -> bool:
         """Whether the core can read them by itself."""

@@ -1,9 +1,12 @@
 """While a copy is still being compared with its index, no sample has an old label."""
 
 import itertools
+import pickle
 import subprocess
 import sys
 import threading
+from copy import deepcopy
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -88,13 +91,45 @@ def test_a_sample_with_another_label_is_refused_as_it_is_read(tmp_path, compared
     kind, write = FORMS[form]
     place, index = copy_with(tmp_path, write, NEW)
     list(Loader(kind(place, PILToTensor(), **options), 6, mode="val"))  # fills the caches
-    dataset = kind(place, PILToTensor(), index=index, **options)
-    assert dataset[0][1] == 0
+    build = partial(kind, place, PILToTensor(), index=index, **options)
+    assert build()[0][1] == 0
     with pytest.raises(StaleIndex, match="has other"):
-        dataset[2]
+        build()[2]
     for fast in (True, False):
         with pytest.raises(StaleIndex, match="has other"):
-            next(iter(Loader(dataset, 6, mode="val", num_workers=0, fast=fast, max_errors=9)))
+            next(iter(Loader(build(), 6, mode="val", num_workers=0, fast=fast, max_errors=9)))
+
+
+def test_a_verdict_that_a_read_has_met_is_not_repeated_at_the_exit(tmp_path, monkeypatch):
+    place, index = copy_with(tmp_path, write_webdataset, NEW)
+    start, has_read = audit.Audit.start, threading.Event()
+    monkeypatch.setattr(audit, "_AT_ONCE_SECONDS", 0)
+    monkeypatch.setattr(
+        audit.Audit, "start", lambda own, steps, _: start(own, [has_read.wait, *steps], 1)
+    )
+    dataset = ImageShards(place, index=index)
+    assert (checks := dataset.files.source.part.audit) in audit._unsettled
+    with pytest.raises(StaleIndex):
+        dataset[2]
+    assert checks not in audit._unsettled
+    has_read.set()
+
+
+def test_a_dataset_is_copied_while_its_files_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(audit.Audit, "start", lambda *_: True)
+    place, index = copy_with(tmp_path, write_webdataset, OLD)
+    dataset = ImageShards(place, index=index)
+    twin, files = deepcopy(dataset), dataset.files.source.part.files
+
+    class Meanwhile:
+        def __reduce__(self):
+            files.uncompared.pop(1)
+            return int, ()
+
+    files.uncompared[1] = Meanwhile()
+    assert 0 in pickle.loads(pickle.dumps(files)).uncompared  # as for a spawned worker
+    files.uncompared[0]()
+    assert twin.files.source.part.is_direct
 
 
 def test_a_remote_copy_is_checked_on_every_rank_within_the_same_request(tmp_path, s3, monkeypatch):

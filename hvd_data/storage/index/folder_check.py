@@ -52,9 +52,7 @@ class FolderCheck:
         return [partial(self._try_file, row) for row in filled[::step]]
 
     def steps_again(self) -> list[Step]:
-        """For a running job, which only the files that it knows can harm."""
-        if not scheme_of(self._root):
-            return []  # a local file's version is looked at with each read
+        """For a running job on a remote folder, which only the files that it knows can harm."""
         if self._can_list:
             return [partial(self._compare_listed, top, False) for top in self._tops]
         return [partial(self.confirm, row) for row in np.flatnonzero(self.seen).tolist()]

@@ -37,7 +37,7 @@ class SpotCheck(ABC):
         (*pieces, around), fetched = files.read(number, spans, (start, stop))
         is_confirmed = self._confirms(number, samples, start, around)
         if not is_confirmed and (compare := files.uncompared.get(number)):
-            compare()
+            files.audit.take_now(compare)
         self._has_passed[samples] = True
         return pieces, fetched
 

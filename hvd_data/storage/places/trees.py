@@ -156,7 +156,8 @@ def open_tree(
         tree = Tree(stores, place, index or _listed(stores, place, sieve), b"", None, disk_budget)
         tree = _at_own_folder(tree) if name else tree
         check = FolderCheck(stores, place.address, tree.index, tree.top, sieve, name)
-        audit = Audit(check.steps_again, started)
+        # A local file's version is looked at with each read, so its pickle needs no index.
+        audit = Audit(check.steps_again, started) if scheme_of(place.address) else Audit()
         audit.start(check.steps() if name else ())
         return replace(tree, check=check, audit=audit)
     archive = FileSet(stores, [place.address], [place.archive])
