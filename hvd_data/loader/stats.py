@@ -68,7 +68,7 @@ class Stopwatch:
         if self.meter.was_short_of_memory:
             return (
                 "Storage is the limit: short of memory for whole blocks, samples are fetched one "
-                "by one. Raise HVD_DATA_FETCH_MEMORY, or give the dataset disk_cache=."
+                "or two at a time. Raise HVD_DATA_FETCH_MEMORY, or give the dataset disk_cache=."
             )
         return "Storage is the limit. Try disk_cache= on the dataset, or shards in the block order."
 

@@ -12,6 +12,7 @@ from hvd_data.order.strided import StridedPlan, Tail
 from hvd_data.runtime.deadline import TimedOut
 from hvd_data.storage.errors import StorageError
 from hvd_data.storage.fetching.pool import Meter
+from hvd_data.storage.fetching.runs import Planner
 from hvd_data.storage.fetching.stage import Stage
 from hvd_data.storage.files import FileSet
 from hvd_data.storage.held import holding
@@ -88,6 +89,20 @@ def test_past_the_budget_it_reads_single_samples(shard, monkeypatch, budget):
     assert meter.most_held <= max(budget, 16 * SIZE)
     assert meter.fetched_bytes <= 1.05 * COUNT * SIZE / 8
     assert part.files.stores.requests > roomy.files.stores.requests
+
+
+def test_short_of_memory_neighbours_that_are_needed_close_in_time_share_a_request(shard):
+    part, planner = part_of(shard), Planner(memory := COUNT * SIZE // 6)
+    batches = np.random.default_rng(0).permutation(COUNT).reshape(-1, 100)
+    for number, indices in enumerate(batches):
+        planner.add(number, [(part, indices)])
+    runs = planner.due_before(len(batches))
+    wants = [(run.first, want.batch, want.sample) for run in runs for want in run.wants]
+    assert sorted(sample for *_, sample in wants) == list(range(COUNT))
+    assert sum(run.length for run in runs) == COUNT * SIZE
+    for now in range(len(batches)):
+        assert SIZE * sum(first <= now <= batch for first, batch, _ in wants) <= memory
+    assert len(runs) < 0.6 * COUNT  # whole runs for a sixth, and singles, would make 0.83
 
 
 def test_with_a_disk_cache_the_second_epoch_fetches_nothing(shard):

@@ -3,6 +3,7 @@
 Nothing here knows the order. Long runs come of one that keeps neighbours close in time.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -114,6 +115,7 @@ class Planner:
         self._new: dict[Part, list[tuple[int, Indices]]] = {}
         self._table = np.zeros((7, 0), np.int64)  # a column for each want
         self.excess = 0  # the memory that shared spans would need, if that is more than there is
+        self.has_cut_runs = False
 
     def add(self, batch: int, wants: Wants) -> None:
         for part, indices in wants:
@@ -127,15 +129,15 @@ class Planner:
             return []
         parts = list(self._parts)
         table, heads = self._in_runs(table, parts)
-        counts = np.diff(heads, append=table.shape[1])
-        is_due = np.minimum.reduceat(table[_BATCH], heads) < batch
-        chosen = np.repeat(is_due, counts)
+        chosen = _firsts(table, heads) < batch
+        begins = np.zeros(len(chosen), bool)
+        begins[self._within_memory(table, heads, parts)] = True
         self._table, table = table[:, ~chosen], table[:, chosen]
         if not table.shape[1]:
             return []
 
-        edges = np.append(0, np.cumsum(counts[is_due]))
-        heads = edges[:-1]
+        heads = np.flatnonzero(begins[chosen])
+        edges = np.append(heads, table.shape[1])
         columns = table.tolist()
         columns[_PART] = [parts[number] for number in columns[_PART]]
         wants = list(map(Want, *columns))
@@ -176,6 +178,28 @@ class Planner:
         begins[1:] |= np.diff((starts - stretch_starts) // longest) != 0
         return table, np.flatnonzero(begins)
 
+    def _within_memory(self, table: Indices, heads: Indices, parts: list[Part]) -> Indices:
+        """Runs that would hold too much are cut between samples that are needed far apart in time.
+
+        In a given memory, many short runs save more requests than a few whole ones.
+        """
+        if table[_SIZE].sum() <= self._memory or any(part.shares_spans for part in parts):
+            return heads
+        delays = table[_BATCH] - _firsts(table, heads)
+
+        def cut(turn: int) -> Indices:
+            begins = np.append(True, np.diff(delays // turn) != 0)
+            begins[heads] = True
+            return np.flatnonzero(begins)
+
+        def is_too_long(turn: int) -> bool:
+            return _most_held(table, cut(turn)) > self._memory
+
+        if not is_too_long(whole := int(delays.max()) + 1):
+            return heads
+        self.has_cut_runs = True
+        return cut(max(bisect_left(range(1, whole), True, key=is_too_long), 1))
+
     def _turns(self, table: Indices, parts: list[Part]) -> Indices:
         """A shared span cannot be read in part. Short of memory, it is read once in each turn."""
         shared = np.array([part.shares_spans for part in parts])[table[_PART]]
@@ -185,14 +209,24 @@ class Planner:
         by_span = np.lexsort(table[[_BATCH, _START, _FILE]][:, shared])
         own = table[:, shared][:, by_span]
         heads = np.flatnonzero(np.append(True, np.diff(own[[_FILE, _START]]).any(axis=0)))
-        # Each value is held from its span's first use to its own.
-        firsts = np.repeat(own[_BATCH, heads], np.diff(heads, append=own.shape[1]))
-        base, count = batches.min(), np.ptp(batches) + 1
-        comings = np.bincount(firsts - base, own[_SIZE], count).cumsum()
-        goings = np.bincount(own[_BATCH] + 1 - base, own[_SIZE], count + 1).cumsum()[:-1]
-        if (needed := int((comings - goings).max())) <= self._memory:
+        if (needed := _most_held(own, heads)) <= self._memory:
             return np.zeros(len(batches), np.int64)
         self.excess = max(self.excess, needed)
-        batch_bytes = np.bincount(own[_BATCH] - base, own[_SIZE]).max()
+        batch_bytes = np.bincount(own[_BATCH] - batches.min(), own[_SIZE]).max()
         turns: Indices = shared * (1 + batches // max(int(self._memory // batch_bytes), 1))
         return turns
+
+
+def _firsts(table: Indices, heads: Indices) -> Indices:
+    """For each want, the batch that first needs its run."""
+    counts = np.diff(heads, append=table.shape[1])
+    return np.repeat(np.minimum.reduceat(table[_BATCH], heads), counts)
+
+
+def _most_held(table: Indices, heads: Indices) -> int:
+    """In bytes. Each value is held from its run's first use to its own."""
+    batches, sizes = table[_BATCH], table[_SIZE]
+    base, count = batches.min(), np.ptp(batches) + 1
+    comings = np.bincount(_firsts(table, heads) - base, sizes, count).cumsum()
+    goings = np.bincount(batches + 1 - base, sizes, count + 1).cumsum()[:-1]
+    return int((comings - goings).max())

@@ -32,7 +32,7 @@ class Stage(Generic[T]):
         span: int,
         meter: Meter,
     ) -> None:
-        self._batches, self._wants_of = batches, wants_of
+        self._batches, self._wants_of, self._meter = batches, wants_of, meter
         soon = max(ceil_div(_SOON_SAMPLES, batch_size), _SOON_BATCHES)
         self._reach = max(ceil_div(min(span, _FURTHEST), batch_size) + 1, soon)
         self._budget = fetch_memory()
@@ -68,6 +68,7 @@ class Stage(Generic[T]):
         self._planned += ceil_div(self._reach, 4)
         self._look_until(self._planned + self._reach)
         self._pool.submit(self._planner.due_before(self._planned))
+        self._meter.was_short_of_memory |= self._planner.has_cut_runs
         if self._planner.excess and not self._has_warned and is_first_rank():
             self._has_warned = True
             advise(
