@@ -169,7 +169,8 @@ def test_a_second_epoch_fetches_nothing_with_a_cache(local, url, s3, kept, path)
     assert seen(loader) == seen(plain)
     s3.proxy.replies.clear()
     assert seen(loader) == seen(plain)
-    assert (loader.stats()["fetched_bytes"], s3.proxy.replies) == (0, [])
+    assert loader.stats()["fetched_bytes"] == 0
+    assert [size for _, size in s3.proxy.replies] == [1, 1, 1]  # it asks each shard's version
 
 
 def test_stats_tell_when_storage_is_the_limit(local, url, s3):
