@@ -36,8 +36,9 @@ STORAGE_PEERS := .venv-storage-peers
 # With ARGS, `make bench` means some rows of its own table.
 bench: $(if $(ARGS),,bench-storage)
 
+# Only a run without ARGS puts its figures into the manual.
 bench-storage: setup emulators ## Measure archives, shards and S3; ARGS go to the harness
-	$(BIN)/python -m benchmarks.storage --json build/storage.json $(ARGS)
+	$(BIN)/python -m benchmarks.storage $(or $(ARGS),--page docs/storage.md)
 
 # Apart from the other peers, since Streaming needs an older NumPy. LitData gives obstore no leave
 # to speak plain HTTP, as the local server does; without obstore it uses boto3.

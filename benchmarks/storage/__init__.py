@@ -1,1 +1,1 @@
-"""The storage targets. docs/storage.md has the method."""
+"""The storage benchmarks. docs/storage.md has the method."""

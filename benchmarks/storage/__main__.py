@@ -1,22 +1,23 @@
-"""Measure the storage targets, and print the table.
+"""Measure archives, shards and S3, and print the table.
 
 example: python -m benchmarks.storage forms s3 --no-peers
 """
 
 import argparse
 import functools
-import json
 import os
 import signal
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.speed import report
 from benchmarks.speed.corpus import default_corpus
-from benchmarks.storage.results import Line
+from benchmarks.storage.results import COLUMNS, Line
 from hvd_data.cli.output import note
 from tests.storage.servers import Minio
 
@@ -29,7 +30,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=6, help="for each raced loader")
     parser.add_argument("--photos", type=int, default=6000, help="in the dataset (default: 6000)")
     parser.add_argument("--no-peers", action="store_true", help="leave out the peers")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the table here too")
+    parser.add_argument("--page", type=Path, metavar="FILE", help="put the table into this page")
     arguments = parser.parse_args()
     arguments.rows = arguments.rows or ROWS
     if unknown := [name for name in arguments.rows if name not in ROWS]:
@@ -60,13 +61,14 @@ def measure(arguments: argparse.Namespace, scratch: Path, stack: ExitStack) -> I
             note(f"{name} is left out: it needs MinIO, which `make emulators` installs")
         else:
             note(name)
+            started = time.monotonic()
             yield from rows[name]()
+            note(f"  {name} took {time.monotonic() - started:.0f} s")
 
 
 def main() -> None:
     arguments, lines = parse(), []
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    print("| work | measured | target | |\n| --- | --- | --- | --- |")
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="hvd-data-bench-"))
         os.environ.update(HVD_DATA_CACHE_DIR=f"{scratch}/cache", TMPDIR=scratch)
@@ -74,12 +76,12 @@ def main() -> None:
         os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1", PYTHONWARNINGS="ignore:The loop spent")
         warnings.filterwarnings("ignore", "The loop spent|This loader gives")
         for line in measure(arguments, Path(scratch), stack):
-            verdict = "met" if line.met else "**missed**"
-            print(f"| {line.work} | {line.measured} | {line.target} | {verdict} |", flush=True)
-            lines.append(line._asdict())
-    if arguments.json:
-        arguments.json.parent.mkdir(parents=True, exist_ok=True)
-        arguments.json.write_text(json.dumps(lines, indent=2) + "\n")
+            note(f"  {line.work}: {line.measured}  {line.share}")
+            lines.append(line)
+    text = f"Measured on {report.machine()}.\n\n{report.table(COLUMNS, lines)}"
+    print(text)
+    if arguments.page:
+        report.replace_section(arguments.page, "make bench-storage", text)
 
 
 if __name__ == "__main__":

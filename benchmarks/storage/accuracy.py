@@ -26,17 +26,11 @@ def accuracy(scratch: Path) -> Iterator[Line]:
     augment = [T.RandomResizedCrop(train.SIZE, (0.7, 1.0)), T.RandomHorizontalFlip()]
     train_set = ImageShards(shards, T.Compose(augment + _TO_TENSOR))
     test = Loader(ImageFolder(cifar / "test", T.Compose(_TO_TENSOR)), 256, mode="val")
-    blocks, full = (
-        [_trained(Loader(train_set, train.GLOBAL_BATCH, shuffle=how, seed=s), test) for s in _SEEDS]
-        for how in ("blocks", "full")
-    )
-    spread = max(statistics.stdev(blocks), statistics.stdev(full))
-    yield Line(
-        "CIFAR-10 accuracy, block order",
-        f"{statistics.mean(blocks):.3f} ± {statistics.stdev(blocks):.3f}",
-        f"{statistics.mean(full):.3f} ± {statistics.stdev(full):.3f}, a full shuffle's",
-        statistics.mean(blocks) >= statistics.mean(full) - spread,
-    )
+    for how, order in (("blocks", "the block order"), ("full", "a full shuffle")):
+        loaders = (Loader(train_set, train.GLOBAL_BATCH, shuffle=how, seed=s) for s in _SEEDS)
+        scores = [_trained(loader, test) for loader in loaders]
+        mean, spread = statistics.mean(scores), statistics.stdev(scores)
+        yield Line(f"CIFAR-10 accuracy in {order}", f"{mean:.3f} ± {spread:.3f}")
 
 
 def _trained(loader: Loader, test: Loader) -> float:

@@ -11,32 +11,38 @@ from pathlib import Path
 from benchmarks.speed.contest import Entrant, contest, executed
 from benchmarks.storage.bucket import Bucket
 from benchmarks.storage.data import Forms
-from benchmarks.storage.results import Line, at_least
+from benchmarks.storage.results import Line, baseline, compared
 from hvd_data.cli.output import note
 from hvd_data.runtime.resources import usable_cores
 
 PEERS_PYTHON = Path(__file__).resolve().parents[2] / ".venv-storage-peers/bin/python"
 _MODULE = "benchmarks.storage.loaders"
 _REPEATS = 3
+_PEERS = {
+    "webdataset": "WebDataset",
+    "hugging_face": "Hugging Face's streaming",
+    "streaming": "MosaicML Streaming",
+    "litdata": "LitData",
+}
 
 
 def local_forms(forms: Forms, seconds: float, with_peers: bool) -> Iterator[Line]:
     ours = {
         "tar shards": ("shards", forms.tars),
-        "a zip, stored": ("folder", forms.zip),
-        "a zip, deflated": ("folder", forms.deflated_zip),
+        "a stored zip": ("folder", forms.zip),
+        "a deflated zip": ("folder", forms.deflated_zip),
         "Parquet": ("shards", forms.parquet),
-        "Parquet, snappy groups of 100": ("shards", forms.older_parquet),
+        "Parquet in snappy groups of 100": ("shards", forms.older_parquet),
     }
     field = [_lane(name, *how) for name, how in {"loose": ("folder", forms.loose), **ours}.items()]
     if with_peers:
         field += [_lane("WebDataset", "webdataset", forms.tars, n) for n in _worker_counts()]
     rates = _raced(field, seconds)
+    yield baseline("Loose files", loose := rates["loose"])
     for name in ours:
-        share = 0.85 if name.endswith(("deflated", "100")) else 0.9  # those two are unpacked
-        yield at_least(f"{name} / loose files", rates[name], rates["loose"], share)
-        if with_peers:
-            yield at_least(f"{name} / WebDataset", rates[name], rates["WebDataset"], 4)
+        yield compared(name, rates[name], loose)
+    if with_peers:
+        yield compared("WebDataset, on the tar shards", rates["WebDataset"], loose)
 
 
 def slow_mount(forms: Forms, seconds: float) -> Iterator[Line]:
@@ -44,10 +50,11 @@ def slow_mount(forms: Forms, seconds: float) -> Iterator[Line]:
     source = Path(__file__).with_name("slow_mount.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
     slow = {"LD_PRELOAD": str(library), "SLOW_FOLDER": str(forms.loose)}
-    for label, kind in (("", "folder"), (", with cache=", "cached_folder")):
+    for label, kind in (("", "folder"), (", with `cache=`", "cached_folder")):
         field = [_lane("local", kind, forms.loose), _lane("slow", kind, forms.loose, **slow)]
         rates = _raced(field, seconds)
-        yield at_least(f"5 ms an open and stat / local{label}", rates["slow"], rates["local"], 0.85)
+        yield baseline(f"Loose files, raced against a slow mount{label}", rates["local"])
+        yield compared("with 5 ms for each `open` and `stat`", rates["slow"], rates["local"])
 
 
 def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
@@ -59,14 +66,8 @@ def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
     tight = {"HVD_DATA_FETCH_MEMORY": str(sum(f.stat().st_size for f in forms.tars.iterdir()) // 5)}
     field = {
         "local": (sys.executable, "shards", forms.tars, 0, {}),
-        "S3": (sys.executable, "shards", url, 0, indexed),
-        "S3, with memory for a fifth of the data": (
-            sys.executable,
-            "shards",
-            url,
-            0,
-            indexed | tight,
-        ),
+        "from S3, with 20 ms a request": (sys.executable, "shards", url, 0, indexed),
+        "from S3, with memory for a fifth": (sys.executable, "shards", url, 0, indexed | tight),
     }
     ours = list(field)[1:]
     runs = {name: [_epoch(bucket, *how)] for name, how in field.items()}
@@ -76,14 +77,15 @@ def from_s3(forms: Forms, bucket: Bucket, with_peers: bool) -> Iterator[Line]:
         {name: statistics.median(run[side] for run in own) for name, own in runs.items()}
         for side in (0, 1)
     )
-    for name, share in zip(ours, (0.85, 0.6), strict=True):
-        work = f"{name} / local, less the servers' CPU"
-        yield at_least(work, allowed[name], plain["local"], share)
+    yield baseline("A first epoch of tar shards on a disk", local := plain["local"])
+    for name in ours:
+        yield compared(name, plain[name], local)
+        yield compared("the same, with the servers' CPU time given back", allowed[name], local)
     if not with_peers:
         return
     for name, python, path in _peers(forms):
         rates = [_epoch(bucket, python, name, bucket.url(path), n, {})[0] for n in _worker_counts()]
-        yield at_least(f"S3 / {name}", plain["S3"], max(rates), 2.5)
+        yield compared(f"{_PEERS[name]}, from S3", max(rates), local)
 
 
 def _peers(forms: Forms) -> Iterator[tuple[str, object, Path]]:

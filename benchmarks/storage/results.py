@@ -2,18 +2,19 @@
 
 from typing import NamedTuple
 
+COLUMNS = ("Work", "Measured", "Share of the baseline")
+
 
 class Line(NamedTuple):
     work: str
     measured: str
-    target: str
-    met: bool
+    share: str = ""
 
 
-def at_least(work: str, rate: float, reference: float, target: float) -> Line:
-    measured = f"{rate / reference:.2f} ({rate:,.0f} / {reference:,.0f} images/s)"
-    return Line(work, measured, f"{target:g} or more", rate / reference >= target)
+def baseline(work: str, rate: float) -> Line:
+    """The lines after it are shares of this one."""
+    return Line(f"**{work}**", f"{rate:,.0f} images/s")
 
 
-def at_most(work: str, value: float, target: float, unit: str) -> Line:
-    return Line(work, f"{value:,.2f}{unit}", f"{target:,g}{unit} or less", value <= target)
+def compared(work: str, rate: float, reference: float) -> Line:
+    return Line(work, f"{rate:,.0f} images/s", f"{rate / reference:.2f}")

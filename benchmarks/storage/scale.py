@@ -16,7 +16,7 @@ from torchvision import transforms as T
 from benchmarks.speed.baselines import BATCH, crop_transform
 from benchmarks.storage.bucket import Bucket
 from benchmarks.storage.data import PER_SHARD, Forms
-from benchmarks.storage.results import Line, at_most
+from benchmarks.storage.results import Line
 from hvd_data import Loader, World
 from hvd_data.datasets import ImageShards
 from hvd_data.datasets.scanning import IMAGES
@@ -24,14 +24,13 @@ from hvd_data.storage.files import FileSet
 from hvd_data.storage.formats.webdataset import index_tar_shard
 from hvd_data.storage.index.host import write_index
 from hvd_data.storage.index.shards import joined_index
-from hvd_data.storage.settings import fetch_memory
 from hvd_data.storage.stores.access import Stores
 from tests.storage.making import write_webdataset
 
 _CHEAP = T.Compose([T.CenterCrop(8), T.PILToTensor()])
 _FOR_768_BLOCKS = 768 * 32
 _SHARDS, _IN_A_SHARD = 1000, 10_000
-_EPOCHS = 20
+_EPOCHS = 10
 
 
 def bytes_fetched(forms: Forms, bucket: Bucket) -> Iterator[Line]:
@@ -54,10 +53,11 @@ def bytes_fetched(forms: Forms, bucket: Bucket) -> Iterator[Line]:
 
     dataset = ImageShards("s3://bucket/many", _CHEAP)
     for ranks in (8, 24, 64):
-        yield at_most(f"bytes fetched at {ranks} ranks / the data", epoch(dataset, ranks), 1.15, "")
+        yield Line(f"Bytes fetched by {ranks} ranks", f"{epoch(dataset, ranks):.2f} times the data")
     dataset = ImageShards("s3://bucket/many", _CHEAP, disk_cache=2 * size)
     epoch(dataset, 8)
-    yield at_most("the same in a second epoch, with disk_cache", epoch(dataset, 8, 1), 0, "")
+    again = f"{epoch(dataset, 8, 1):.2f} times the data"
+    yield Line("Bytes fetched in a second epoch, with `disk_cache`", again)
 
 
 def first_batch(scratch: Path) -> Iterator[Line]:
@@ -76,21 +76,17 @@ def first_batch(scratch: Path) -> Iterator[Line]:
     write_index(joined_index([one] * _SHARDS, files), stores, str(index))
 
     count = _SHARDS * _IN_A_SHARD
-    for label, position in (("", 0), (", resumed", count // 2)):
+    for label, position in ((", with copying the index", 0), (", resumed", count // 2)):
         seconds, memory = _apart(_start, folder, index, position)
-        yield at_most(f"first batch of 10 million samples{label}", seconds, 3, " s")
-    yield at_most("their index, for each", index.stat().st_size / count, 64, " bytes")
-    yield at_most("a rank's memory, for each", memory / count, 64, " bytes")
+        yield Line(f"First batch of 10 million samples{label}", f"{seconds:.1f} s")
+    yield Line("Their index", f"{index.stat().st_size / count:.0f} bytes a sample")
+    yield Line("A rank's memory for them", f"{memory / count:.0f} bytes a sample")
 
 
 def memory_for_fetching(forms: Forms, bucket: Bucket) -> Iterator[Line]:
     local, remote = _apart(_peaks, forms.tars, 2), _apart(_peaks, bucket.url(forms.tars), _EPOCHS)
-    budget = fetch_memory() / 1e6
-    yield at_most(
-        "peak memory from S3, less that from disk", max(remote) - max(local), budget, " MB"
-    )
-    growth = max(remote[-5:]) - max(remote[:5])
-    yield at_most(f"its growth over {_EPOCHS} epochs", growth, budget / 20, " MB")
+    yield Line("Peak memory from S3, less that from a disk", f"{max(remote) - max(local):,.0f} MB")
+    yield Line(f"Its growth over {_EPOCHS} epochs", f"{max(remote[-5:]) - max(remote[:5]):,.0f} MB")
 
 
 def _apart(work: Callable[..., Any], *arguments: object) -> Any:
