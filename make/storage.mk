@@ -27,7 +27,8 @@ test-lowest: emulators ## Run the tests but the launches on the lowest declared 
 	sed -nE 's/^ +([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+)$$/\1==\3/p' setup.cfg > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt --editable '.[test-lowest]'
 	PATH=$(abspath $(LOWEST))/bin:$$PATH $(LOWEST)/bin/pytest -m "not launch" \
-		--ignore tests/integrations/test_transformers.py $(ARGS)
+		--ignore tests/integrations/test_transformers.py \
+		-k "not accelerate.md and not transformers.md" $(ARGS)
 
 STORAGE_PEERS := .venv-storage-peers
 

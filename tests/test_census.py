@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.census.forms import SET_UPS, path_of
 from hvd_data import Loader
+from hvd_data.vision.compiler.deferred.picture import IS_POSSIBLE
 from tests.benchmarks.small_trees import small_trees
 from tests.launching import ROOT
 from tests.native.support import needs_core  # noqa: F401
@@ -78,6 +79,8 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("set_up", SET_UPS, ids=lambda set_up: set_up.name)
 def test_a_set_up_takes_its_path_and_gives_the_general_paths_samples(set_up, trees):
     assert len(set_up.changes) <= 2
+    if set_up.name in ("detr", "paired_segmentation") and not IS_POSSIBLE:
+        pytest.skip("deferring needs Pillow 11")
     forms = [
         loader_of(set_up, trees, changed) for changed in (False, True)[: 1 + bool(set_up.changes)]
     ]
