@@ -155,6 +155,8 @@ def _load(image: ImageFile.ImageFile, file: BinaryIO) -> int:
 
 
 def _low_bytes(file: BinaryIO) -> Image.Image | None:
+    # Under Pillow 10, libtiff has moved the descriptor, and only this seek drops the file's buffer.
+    file.seek(0, os.SEEK_END)
     file.seek(0)
     image = identify(file)
     if not choose_bytes(image, low=True):
