@@ -76,6 +76,7 @@ class PlainLoader(DataLoader[Sample]):
         batch_transform: Takes each batch, on the device, and returns the loop's.
         service: The address of other hosts that help to compute the batches. None takes it from
             HVD_DATA_SERVICE, and False uses none.
+        **dataloader_options: The rest of `DataLoader`'s arguments, such as `prefetch_factor`.
     """
 
     def __init__(

@@ -307,6 +307,7 @@ def test_a_stream_without_batches_is_an_error():
         next(ranks(3, Draws(2), 1, mode="val", shard=True)[2].stream())
 
 
+@pytest.mark.filterwarnings("ignore:The loop spent")  # as it may on a busy machine
 def test_a_copy_has_its_own_cursor():
     loader = make()
     list(loader)

@@ -64,11 +64,21 @@ def data():
         yield Data(Path(root), f"127.0.0.1:{port}")
 
 
+def nearly(value):
+    """Other versions of the libraries move the last digit of an augmented picture's mean."""
+    if isinstance(value, dict):
+        return {key: nearly(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(nearly, value))
+    return pytest.approx(value, abs=0.005) if isinstance(value, float) else value
+
+
 @pytest.mark.parametrize(("version", "name"), STORED)
 def test_a_released_pickle_opens_whole(data, version, name):
     dataset = data.unpickled(version, name)
-    assert facts(dataset) == EXPECTED[version][name]
-    assert facts(pickle.loads(pickle.dumps(dataset))) == EXPECTED[version][name]
+    expected = nearly(EXPECTED[version][name]) if name == "PAWS" else EXPECTED[version][name]
+    assert facts(dataset) == expected
+    assert facts(pickle.loads(pickle.dumps(dataset))) == expected
 
 
 def test_a_released_pickle_keeps_its_options(data):

@@ -17,6 +17,7 @@ from hvd_data import ImageFolder, Loader
 from hvd_data.native import core
 from hvd_data.native.generators import GeneratorStates
 from hvd_data.transforms import MultiView, compile
+from hvd_data.vision.compiler.deferred.picture import IS_POSSIBLE
 from tests.native.pictures import encoded, exif_of, picture
 from tests.native.support import (  # noqa: F401
     augmenting,
@@ -124,6 +125,7 @@ def test_python_steps_alone_run_in_python(path, monkeypatch):
         compile(fast.transform, strict=True)
 
 
+@pytest.mark.skipif(not IS_POSSIBLE, reason="deferring needs Pillow 11")
 def test_views_share_the_cores_pixels_and_what_draws_nothing_moves_no_state(path, monkeypatch):
     fast, sizes = compile(MultiView(*[augmenting(noisy)] * 3)), []
     plain = compile(v1.Compose([v1.Resize(30), v1.CenterCrop(20), v1.ToTensor()]))

@@ -12,6 +12,7 @@ from torchvision.transforms import v2
 
 from hvd_data import ImageList, Loader
 from hvd_data.transforms import compile
+from hvd_data.vision.compiler.deferred.picture import IS_POSSIBLE
 from tests.native.pictures import picture
 from tests.native.support import augmenting, needs_core  # noqa: F401
 
@@ -87,6 +88,7 @@ class Pictures(SimpleNamespace):
         return self.transform(Image.open(self.path).convert(self.mode).resize((70, 70)))
 
 
+@pytest.mark.skipif(not IS_POSSIBLE, reason="deferring needs Pillow 11")
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_it_says_what_is_native_and_what_the_rest_costs(tmp_path, mode):
     picture(150, 120).save(path := tmp_path / "a.jpg")
