@@ -74,6 +74,7 @@ def run_examples(page):
 def run_examples_on_horovod(page):
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     os.environ.update(HOROVOD_CONTROLLER="gloo", HOROVOD_CPU_OPERATIONS="gloo")
+    os.environ["HOROVOD_GLOO_IFACE"] = "lo"  # a container's own name may not resolve
     run_examples(page)
 
 
