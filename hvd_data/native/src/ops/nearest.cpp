@@ -74,8 +74,9 @@ Planes resize_nearest(const Planes& region, Size from, Size to, Filter filter, R
     const int source_y = down.next() - place.top;
     for (int c = 0; c < result.distinct_planes(); ++c) {
       const uint8_t* row = region.row(c, source_y);
-      std::transform(columns, columns + window.width, result.row(c, y),
-                     [row](int x) { return row[x]; });
+      uint8_t* picked = result.row(c, y);
+#pragma GCC unroll 8
+      for (int x = 0, width = window.width; x < width; ++x) picked[x] = row[columns[x]];
     }
   }
   return result;
