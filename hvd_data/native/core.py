@@ -36,6 +36,7 @@ _SIGNATURES = {
     "hvd_keep_seek_tables_in": (None, (c_int, c_int64)),
     "hvd_is_known_sound": (c_bool, (c_char_p, c_int64)),
     "hvd_note_as_sound": (None, (c_char_p, c_int64)),
+    "hvd_widen": (None, (c_void_p, c_int64, c_void_p, c_void_p, c_int64)),
     "hvd_vector_bits": (c_int, ()),
     "hvd_limit_vectors": (None, (c_int,)),
     "hvd_time_first_byte": (c_double, (c_char_p, c_int64, c_void_p)),

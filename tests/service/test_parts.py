@@ -44,8 +44,10 @@ def assert_same_bits(one, other):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_normalised_pictures_travel_as_bytes(layout):
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_normalised_pictures_travel_as_bytes(layout, is_turned):
     pictures = normalised((5, 3, 64, 80)).contiguous(memory_format=layout)
+    pictures = pictures.mT if is_turned else pictures
     arrived, size = sent(pictures)
     assert_same_bits(arrived, pictures)
     assert arrived.stride() == pictures.stride()

@@ -27,6 +27,12 @@ void hvd_note_as_sound(const uint8_t* file, int64_t size) {
   const ContentHash hash = hash_of({file, static_cast<size_t>(size)});
   if (!seek_store.knows(hash)) seek_store.add(hash, nullptr, 0);
 }
+// Each byte's entry of the table, into every `step`-th place.
+void hvd_widen(const uint8_t* __restrict from, int64_t count, const uint32_t* __restrict table,
+               uint32_t* __restrict to, int64_t step) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < count; ++i) to[i * step] = table[from[i]];
+}
 int hvd_vector_bits() { return use_avx512 ? 512 : use_avx2 ? 256 : 0; }
 void hvd_limit_vectors(int bits) { limit_vectors(bits); }
 double hvd_time_first_byte(const char* path, int64_t offset, int64_t* size) {

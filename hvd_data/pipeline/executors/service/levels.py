@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hvd_data.native import core
+
 _LEVELS, _MOST_CHANNELS = 256, 4
 _SMALLEST, _SAMPLED = 1 << 14, 1 << 14  # elements
 
@@ -33,7 +35,17 @@ def as_levels(tensor: torch.Tensor) -> tuple[NDArray[np.uint8], NDArray[np.float
 def fill_from_levels(tensor: torch.Tensor, levels: Any, tables: Any) -> None:
     for picture, own in zip(_pictures(tensor), levels, strict=True):
         for plane, numbers, table in zip(picture, own, tables, strict=True):
-            table.take(numbers, out=plane, mode="wrap")  # the quickest mode; none is out of range
+            _fill_plane(plane, numbers, table)
+
+
+def _fill_plane(plane: Any, levels: Any, table: Any) -> None:
+    """The core takes a third of NumPy's time, where the rows follow each other."""
+    row_bytes, pixel_bytes = plane.strides
+    if core.problem() is None and row_bytes == pixel_bytes * plane.shape[1]:
+        source, step = levels.ctypes.data, pixel_bytes // plane.itemsize
+        core.library().hvd_widen(source, plane.size, table.ctypes.data, plane.ctypes.data, step)
+    else:
+        plane[...] = table[levels]
 
 
 def _pictures(tensor: torch.Tensor) -> Any:
