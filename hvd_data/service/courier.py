@@ -49,7 +49,7 @@ class _Courier:
         if address != AUTO:
             host = own_address_towards(address)
             os.environ.update(token_environment(is_required=False))  # Ray reads it on import
-            self._hold = hold_node(address)
+            threading.Thread(target=_end_with, args=(hold_node(address),), daemon=True).start()
         import ray
 
         from hvd_data.service.crew import Crew
@@ -95,6 +95,14 @@ class _Courier:
                     count = share_of(self._name, int(ray.cluster_resources().get("CPU", 0)), sizes)
                 self._events.put(partial(self._crew.resize, count, size))
             time.sleep(max(_RECOUNT_SECONDS, len(names) * len(sizes) / _NAMES_A_SECOND))
+
+
+def _end_with(node: socket.socket) -> None:
+    """Ray leaves a driver running without its node. The rank starts another courier."""
+    try:
+        node.recv(1)
+    finally:
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -286,6 +286,15 @@ def test_a_host_whose_node_has_died_joins_again(site):
     assert go_on(site.trainer, 40, workers=2) > 0
 
 
+def test_a_job_whose_own_node_has_died_finds_the_service_again(site):
+    (courier,) = site.gpu.processes("service.courier")
+    site.gpu.signal(signal.SIGKILL, "raylet/raylet")  # as happens when the head is restarted
+    until(lambda: courier not in site.gpu.processes("service.courier"), "the courier to end")
+    go_on(site.trainer, 1, workers=0)
+    go_on(site.trainer, 1, workers=2)
+    assert go_on(site.trainer, 40) > 0
+
+
 def test_the_job_outlives_the_head(site):
     site.head.signal(signal.SIGKILL, "hvd_data.cli")  # and Ray's processes must follow
     go_on(site.trainer, 20)
