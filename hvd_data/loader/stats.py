@@ -60,9 +60,10 @@ class Stopwatch:
 
     def advice(self) -> str:
         if not self.storage_is_limit:
+            hosts = "serve` adds" if self.served is None else "serve --join` gives the service"
             return (
                 "Try more num_workers or cores, cache= on the dataset, or a faster disk; "
-                "`hvd-data bench PATH` finds the best worker count, and `hvd-data serve` adds "
+                f"`hvd-data bench PATH` finds the best worker count, and `hvd-data {hosts} "
                 "the cores of other hosts."
             )
         if self.meter.was_short_of_memory:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 # NumPy's own functions copy these word by word, which takes longer than a batch of cheap samples.
 _TWISTER_BYTES = 624 * 4 + 4  # the words of an MT19937, and a position in them
@@ -29,8 +30,8 @@ class Snapshot:
         random.setstate(self._python)
         torch.default_generator.set_state(self._torch)
         source, memory, pickled = self._numpy
-        if np.random.get_bit_generator() is not source:
-            np.random.set_bit_generator(source)
+        if get_bit_generator() is not source:
+            set_bit_generator(source)
         if pickled:
             np.random.set_state(pickle.loads(pickled))
         else:
@@ -51,7 +52,7 @@ class _NumpyState(NamedTuple):
 
 
 def _numpy_state() -> _NumpyState:
-    source = np.random.get_bit_generator()
+    source = get_bit_generator()
     if type(source) is np.random.MT19937:
         memory, spare = _take_spare(source)
         if spare is None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch.utils.data import get_worker_info
 
 from hvd_data.order.keys import derive
 from hvd_data.pipeline.batch import Batch
-from hvd_data.pipeline.reading import Reader
+from hvd_data.pipeline.reading import Guard, Reader
 from hvd_data.pipeline.streams.kinds import Stream
 from hvd_data.pipeline.streams.tally import Tally
 from hvd_data.seeding import (
@@ -73,7 +74,11 @@ class LaneReader(Reader):
     def anew(self, **changes: Any) -> Reader:
         return super().anew(_lane=None, **changes)
 
-    def read(self, batch: Batch) -> Batch:
+    def read(self, batch: Batch, while_seeding: Guard = nullcontext) -> Batch:
+        with while_seeding():
+            return self._take_turn(batch)
+
+    def _take_turn(self, batch: Batch) -> Batch:
         assert isinstance(batch, Turn)
         assert self.stream is not None
         worker = get_worker_info()
