@@ -60,7 +60,8 @@ class Loader(PlainLoader[Sample]):
 
     @property
     def generator(self) -> Any:
-        """Whatever builds another loader from this one's arguments asks for it."""
+        """The `generator` argument, as on a `DataLoader`."""
+        # Whatever builds another loader from this one's arguments asks for it.
         hugging_face.check_reader_of_arguments(sys._getframe(1))
         return vars(self).get("generator")
 
@@ -77,7 +78,7 @@ class Loader(PlainLoader[Sample]):
         return batches
 
     def __dir__(self) -> list[str]:
-        """`inspect.getmembers` and the like must not meet accelerate's refusal."""
+        # `inspect.getmembers` and the like must not meet accelerate's refusal.
         return [name for name in super().__dir__() if name != "_is_accelerate_prepared"]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from hvd_data.loader.side_by_side import Member
 from hvd_data.loader.stalls import StallWatch, may_stall
 from hvd_data.order.plan import Step
 from hvd_data.pipeline.batch import Batch, Batches, planned
+from hvd_data.pipeline.blame import with_collating_cure
 from hvd_data.pipeline.chain import Chain
 from hvd_data.pipeline.device import as_current, resolved
 from hvd_data.pipeline.diagnosis import machine_advice
@@ -75,6 +76,8 @@ class Pass:
                 raise RuntimeError(str(error)) from None
             if isinstance(error, Exception) and (advice := machine_advice(error)):
                 raise RuntimeError(f"{advice}\n{error}") from error
+            if isinstance(error, Exception) and (explained := with_collating_cure(error)):
+                raise explained.with_traceback(error.__traceback__) from None
             raise
         if batch is None:
             raise StopIteration

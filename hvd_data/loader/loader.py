@@ -18,7 +18,7 @@ from hvd_data.loader.record import Record
 from hvd_data.loader.sampler_views import view_class
 from hvd_data.loader.schedules import ForeignSchedule
 from hvd_data.loader.seeds import seed_from
-from hvd_data.loader.settings import ONE, Settings
+from hvd_data.loader.settings import ONE, Settings, check_keywords
 from hvd_data.loader.stats import Stopwatch
 from hvd_data.loader.streams.iterator import StreamPass
 from hvd_data.loader.streams.schedule import StreamSchedule
@@ -111,6 +111,7 @@ class PlainLoader(DataLoader[Sample]):
         service: str | Literal[False] | None = None,
         **dataloader_options: Any,
     ) -> None:
+        check_keywords(dataloader_options, PlainLoader)
         subclass_names = set(vars(self))
         self.world = world or job_world(communicates=shard is not False)
         self._given = Settings(

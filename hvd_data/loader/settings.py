@@ -1,11 +1,15 @@
 """The arguments of a loader that decide what is read, and their checks."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 from torch.utils.data import (
     BatchSampler,
+    DataLoader,
     DistributedSampler,
     IterableDataset,
     RandomSampler,
@@ -169,10 +173,24 @@ class Settings:
             raise ValueError(f"{first} and {second} exclude each other: pass only one of them")
 
 
+def check_keywords(keywords: Iterable[str], loader_class: type) -> None:
+    """torch would refuse the unknown ones in its own name."""
+    kinds: list[Any] = [loader_class, DataLoader]
+    known = [name for kind in kinds for name in signature(kind.__init__).parameters]
+    known.append("in_order")  # which an older torch lacks
+    for name in (name for name in keywords if name not in known):
+        cure = "".join(f" Did you mean {near}=?" for near in get_close_matches(name, known, 1))
+        if name in ("transform", "target_transform", "cache"):
+            cure = " Pass it to the dataset."
+        raise TypeError(f"Loader takes no {name}=.{cure}")
+
+
 def _check_dataset(dataset: Any) -> None:
     name = type(dataset).__name__
     if isinstance(dataset, str | os.PathLike):
         raise TypeError(f"dataset={dataset!r} is a path: pass hvd_data.ImageFolder(path)")
+    if isinstance(dataset, DataLoader):
+        raise TypeError(f"dataset is a {name}, which a Loader replaces: pass its .dataset")
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
         raise TypeError(
             f"{name} is not a map-style dataset: give it __getitem__ and __len__. For a stream, "

@@ -62,7 +62,7 @@ class Stopwatch:
         if not self.storage_is_limit:
             hosts = "serve` adds" if self.served is None else "serve --join` gives the service"
             return (
-                "Try more num_workers or cores, cache= on the dataset, or a faster disk; "
+                "Try more cores, cache= on the dataset, or a faster disk; "
                 f"`hvd-data bench PATH` finds the best worker count, and `hvd-data {hosts} "
                 "the cores of other hosts."
             )

@@ -1,13 +1,24 @@
 """What an exception from `dataset[index]` is blamed on: a file, the user's code or the machine."""
 
+import os
 import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageFile
 
 from hvd_data.datasets.composed.identity import sample_path
 from hvd_data.pipeline.diagnosis import blames_the_machine, is_out_of_memory
+
+_COLLATING_CURES = {
+    "or lists; found <class 'PIL.": (
+        "Pillow images cannot be batched. Give the dataset a transform that ends in ToTensor()."
+    ),
+    "stack expects each tensor to be equal size": (
+        "If the samples differ in size, resize and crop them in the transform, or pass a "
+        "collate_fn that pads them."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,22 @@ def blamed(dataset: Any, index: Any, error: Exception, is_tolerated: bool) -> Sa
     if blames_the_machine(error):
         raise error
     path = _path(dataset, index)
-    bad = SampleError(index, path, message, _is_failure_to_read(error, path))
+    is_unreadable = _is_failure_to_read(error, path)
+    if path is None and is_unreadable:
+        path = _file_in_pillow(error)
+    bad = SampleError(index, path, message, is_unreadable)
     if is_tolerated:
         return bad
-    cure = ". Repair or remove it, or pass max_errors= to tolerate a few." * bad.is_unreadable
-    raise _of_same_type(error, f"{bad}{cure}") from error
+    cure = ". Repair or remove it, or pass max_errors= to the loader to tolerate a few."
+    raise _of_same_type(error, f"{bad}{cure * is_unreadable}") from error
+
+
+def with_collating_cure(error: Exception) -> Exception | None:
+    """For torch's two errors that come of an unfinished transform. A worker sends only text."""
+    for sign, cure in _COLLATING_CURES.items():
+        if sign in str(error):
+            return _of_same_type(error, f"{error}\n{cure}")
+    return None
 
 
 def sample_name(dataset: Any, index: Any) -> str:
@@ -54,6 +76,15 @@ def sample_name(dataset: Any, index: Any) -> str:
 
 def _path(dataset: Any, index: Any) -> str | None:
     return sample_path(dataset, index) if isinstance(index, int) else None
+
+
+def _file_in_pillow(error: Exception) -> str | None:
+    """A dataset of the user's own tells no paths, but the picture that failed knows its own."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if isinstance(picture := frame.f_locals.get("self"), ImageFile.ImageFile):
+            name = picture.filename or getattr(picture.fp, "name", None)
+            return os.fsdecode(name) if isinstance(name, str | bytes) else None
+    return None
 
 
 def _is_failure_to_read(error: Exception, path: str | None) -> bool:

@@ -21,7 +21,6 @@ from hvd_data.datasets.lists.columns import Column, by_position, check_length, w
 from hvd_data.datasets.lists.listed_images import picture_array, source_of
 from hvd_data.datasets.lists.mask_order import check_same_order
 from hvd_data.datasets.lists.masks import Masks, load_with_mask
-from hvd_data.datasets.messages import quoted
 from hvd_data.datasets.options import checked_options
 from hvd_data.datasets.pickling import Plain
 from hvd_data.datasets.roots import Root, open_listed
@@ -261,7 +260,7 @@ def _check_arguments(
     targets: Any, transform: Any, on_target: Any, masks: Any, boxes: Any, fields: Any
 ) -> None:
     if callable(targets):
-        raise TypeError(f"targets={quoted(targets)} is no column; pass a transform as transform=")
+        raise TypeError(f"targets is a {type(targets).__name__}: pass a transform as transform=")
     if targets is not None and masks is not None and boxes is None:
         raise ValueError("masks take the place of targets: pass the targets as fields=[targets]")
     if on_target is not None and targets is None and masks is None and boxes is None:
