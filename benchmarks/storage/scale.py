@@ -45,7 +45,7 @@ def bytes_fetched(forms: Forms, bucket: Bucket) -> Iterator[Line]:
     def epoch(dataset: Any, ranks: int, number: int = 0) -> float:
         before = bucket.sent()
         for rank in range(ranks):
-            loader = Loader(dataset, 32, world=World(rank, ranks))
+            loader = Loader(dataset, 32, shuffle="blocks", world=World(rank, ranks))
             loader.set_epoch(number)
             for _ in loader:
                 pass
