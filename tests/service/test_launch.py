@@ -308,6 +308,7 @@ def test_serve_stops_cleanly_and_the_job_goes_on_alone(site):
     assert site.serving["one"][0].wait(60) == 0
     until(lambda: not site.one.leftovers(), "the serving host to be empty")
     site.gpu.signal(signal.SIGKILL, "service.courier")  # as Ray does a minute after the head
+    go_on(site.trainer, 20)  # through the answers that had come already
     assert go_on(site.trainer, 20) == 0
 
 
