@@ -1,11 +1,12 @@
 """Taking a batch from Hugging Face as the columns that it reads, without cutting them into rows."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.utils.data import default_collate
+
+from hvd_data.libraries import class_in
 
 
 @dataclass
@@ -24,5 +25,5 @@ class Columns:
 
 def gives_columns(dataset: Any) -> bool:
     """Whether `dataset[keys]` is a dict of new tensors, of which `__getitems__` gives the rows."""
-    is_hugging_face = type(dataset) is getattr(sys.modules.get("datasets"), "Dataset", None)
+    is_hugging_face = type(dataset) is class_in("datasets", "Dataset")
     return is_hugging_face and dataset.format["type"] == "torch"

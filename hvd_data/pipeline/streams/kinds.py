@@ -5,7 +5,6 @@ The names that are looked for are pinned by tests/streams.
 
 import contextlib
 import os
-import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 from torch.utils.data import IterDataPipe, get_worker_info, graph_settings
 
+from hvd_data.libraries import class_in
 from hvd_data.order.keys import Purpose, derive
 from hvd_data.runtime.contents import reachable
 from hvd_data.seeding.own_generators import OwnGenerators
@@ -115,7 +115,7 @@ class WebDatasetStream(Stream):
 
     def share(self, rank: int, size: int, seed: int, epoch: int) -> Any:
         for stage in _stages(self.dataset):
-            if type(stage) is _class_in("webdataset", "detshuffle"):
+            if type(stage) is class_in("webdataset", "detshuffle"):
                 stage.epoch = epoch - 1  # it counts its own runs, which a restart forgets
         return self.dataset
 
@@ -136,22 +136,16 @@ class WebDatasetStream(Stream):
 
 
 def stream_of(dataset: Any, presharded: bool) -> Stream:
-    if isinstance(dataset, _class_in("datasets", "IterableDataset")):
+    if isinstance(dataset, class_in("datasets", "IterableDataset")):
         return HuggingFaceStream(dataset, presharded)
-    if isinstance(dataset, _class_in("webdataset", "DataPipeline")):
+    if isinstance(dataset, class_in("webdataset", "DataPipeline")):
         return WebDatasetStream(dataset, presharded)
     return (DataPipeStream if isinstance(dataset, IterDataPipe) else Stream)(dataset, presharded)
 
 
-def _class_in(library: str, name: str) -> Any:
-    """Many projects have a `datasets` module of their own."""
-    found = getattr(sys.modules.get(library), name, ())
-    return found if getattr(found, "__module__", "").startswith(f"{library}.") else ()
-
-
 def _stages(pipeline: Any) -> Iterator[Any]:
     for stage in pipeline.pipeline:
-        is_nested = isinstance(stage, _class_in("webdataset", "DataPipeline"))
+        is_nested = isinstance(stage, class_in("webdataset", "DataPipeline"))
         yield from _stages(stage) if is_nested else [stage]
 
 
