@@ -111,7 +111,8 @@ class PlainLoader(DataLoader[Sample]):
         service: str | Literal[False] | None = None,
         **dataloader_options: Any,
     ) -> None:
-        check_keywords(dataloader_options, PlainLoader)
+        if dataloader_options:
+            check_keywords(dataloader_options, PlainLoader)
         subclass_names = set(vars(self))
         self.world = world or job_world(communicates=shard is not False)
         self._given = Settings(

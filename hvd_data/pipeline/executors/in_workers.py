@@ -68,7 +68,7 @@ class BatchDataset:
         memory = vars(self).setdefault("_hvd_data_memory", BatchMemory())
         if reader.collate_fn is default_collate:
             reader.collate_fn = collated
-        stowage = Stowage(memory, len(key.keys))
+        stowage = Stowage(memory, key.size)
         if reader.collate_fn is collated and reader.is_batched:
             reader.stow = stowage.stowed
         return _Pickled(Shipment(reader.read(key), memory, stowage))
